@@ -15,10 +15,12 @@ from tests.support import (
     Bucket,
     Database,
     Directory,
+    Gcs,
     Json,
     Mysql,
     Postgres,
     Server,
+    Sftp,
     Sqlite,
 )
 
@@ -134,8 +136,19 @@ def directory(server: Server) -> Directory:
     return Directory(server.local_root)
 
 
-@pytest.fixture(params=["directory", "bucket"])
-def file_store(request: pytest.FixtureRequest) -> Directory | Bucket:
+@pytest.fixture
+def gcs() -> Iterator[Gcs]:
+    with Gcs() as made:
+        yield made
+
+
+@pytest.fixture
+def sftp() -> Sftp:
+    return Sftp()
+
+
+@pytest.fixture(params=["directory", "bucket", "gcs", "sftp"])
+def file_store(request: pytest.FixtureRequest) -> Directory | Bucket | Gcs:
     """Runs a test once for each kind of file destination."""
-    made: Directory | Bucket = request.getfixturevalue(request.param)
+    made: Directory | Bucket | Gcs = request.getfixturevalue(request.param)
     return made

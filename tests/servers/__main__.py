@@ -8,7 +8,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.servers import databases, stores, tools
+from tests.servers import databases, sftp, stores, tools
 from tests.servers.sandbox import Sandbox
 
 # A server is not started if its variable is set already.
@@ -17,6 +17,9 @@ SERVERS = {
     "OUTGATE_TEST_PGBOUNCER_URL": databases.pgbouncer,
     "OUTGATE_TEST_MYSQL_URL": databases.mariadb,
     "OUTGATE_TEST_S3_ENDPOINT": stores.s3,
+    "OUTGATE_TEST_GCS_ENDPOINT": stores.gcs,
+    "OUTGATE_TEST_GCS_STRICT_ENDPOINT": stores.strict_gcs,
+    "OUTGATE_TEST_SFTP_URL": sftp.sshd,
     "OUTGATE_TEST_KAFKA": stores.kafka,
 }
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 import httpx
+import pyarrow
 
 from tests.support.common import PATIENCE_SECONDS, unique, wait_for
 
@@ -239,6 +240,38 @@ class Api:
         return self.export(
             dataset, connection, {"type": "table", "table": "t", "createTable": True, **config}
         )
+
+    def file_import(self, connection: str, dataset: str, placement: str | None = None, **config: Any) -> str:
+        body = {"displayName": unique("import"), "connectionRid": connection, "datasetRid": dataset}
+        return str(
+            self.post("imports", {**body, "placement": placement, "config": {"type": "files", **config}})[
+                "rid"
+            ]
+        )
+
+    def run_import(self, rid: str, status: str = "SUCCEEDED") -> Json:
+        return self.finish(self.post(f"imports/{rid}/run")["rid"], status)
+
+    def table(self, dataset: str) -> Any:
+        """All of a dataset's rows, as an Arrow table."""
+        return pyarrow.ipc.open_stream(self.get(f"datasets/{dataset}/readTable", format="ARROW")).read_all()
+
+    def contents(self, dataset: str) -> dict[str, bytes]:
+        return {
+            file["path"]: self.download(dataset, file["path"])
+            for file in self.all(f"datasets/{dataset}/files")
+        }
+
+    def preview_change(self, connection: str, kind: str, **change: Any) -> Json:
+        found: Json = self.post(
+            f"connectivity/connections/{connection}/objectChanges", {"type": kind, **change}
+        )
+        return found
+
+    def apply_change(self, change: Json, action: str = "apply", body: Json | None = None) -> list[Json]:
+        """Waits for its build to end, however it does, and returns the items."""
+        self.report(self.post(f"objectChanges/{change['rid']}/{action}", body)["rid"])
+        return list(self.get(f"objectChanges/{change['rid']}")["items"])
 
     def flow(self, *steps: str, **options: Any) -> str:
         return str(self.post("flows", {"displayName": unique("flow"), "stepRids": steps, **options})["rid"])

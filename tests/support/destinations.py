@@ -16,6 +16,7 @@ import pymysql
 
 from tests.support.api import Json
 from tests.support.common import PATIENCE_SECONDS, setting, unique
+from tests.support.gcs_proxy import GcsProxy
 
 
 class Database(AbstractContextManager[Any]):
@@ -158,3 +159,63 @@ class Bucket:
 
     def write(self, name: str, content: bytes) -> None:
         self.client.put_object(Bucket=self.name, Key=name, Body=content)
+
+
+class Sftp(Directory):
+    """A folder of the SFTP server, which is on this machine's disk."""
+
+    def __init__(self) -> None:
+        self.url, self.keys = (
+            urlsplit(setting("OUTGATE_TEST_SFTP_URL")),
+            Path(setting("OUTGATE_TEST_SFTP_KEYS")),
+        )
+        super().__init__(Path(self.url.path))
+        self.path.chmod(0o777)
+        self.configuration = {
+            "type": "sftp",
+            "host": self.url.hostname,
+            "port": self.url.port,
+            "username": self.url.username,
+            "hostKey": (self.keys / "host-ed25519.pub").read_text(),
+            "privateKey": {"type": "asPlaintextValue", "value": (self.keys / "ed25519").read_text()},
+            "path": str(self.path),
+        }
+
+    def write(self, name: str, content: bytes) -> None:
+        super().write(name, content)
+        # The server may run as another user.
+        for part in [Path(name), *Path(name).parents]:
+            (self.path / part).chmod(0o777)
+
+
+class Gcs:
+    """A bucket of the emulator. Connections reach it through `proxy`, and Google's own client directly."""
+
+    def __init__(self) -> None:
+        from google.auth.credentials import AnonymousCredentials  # Slow to import.
+        from google.cloud import storage
+
+        self.name, endpoint = unique("outgate"), setting("OUTGATE_TEST_GCS_ENDPOINT")
+        client = storage.Client("test", AnonymousCredentials(), client_options={"api_endpoint": endpoint})
+        self.bucket = client.create_bucket(self.name)
+        self.proxy = GcsProxy(endpoint)
+        self.configuration: Json = {"type": "gcs", "bucket": self.name, "endpoint": self.proxy.url}
+
+    def __enter__(self) -> Self:
+        self.proxy.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.proxy.__exit__()
+        # The emulator keeps objects in memory.
+        for blob in [blob for blob in self.bucket.list_blobs() if blob.size > 1 << 20]:
+            blob.delete()
+
+    def files(self) -> dict[str, bytes]:
+        return {name: self.bucket.blob(name).download_as_bytes() for name in self.versions()}
+
+    def versions(self) -> dict[str, object]:
+        return {blob.name: blob.generation for blob in self.bucket.list_blobs()}
+
+    def write(self, name: str, content: bytes) -> None:
+        self.bucket.blob(name).upload_from_string(content)

@@ -1,6 +1,6 @@
 //! What left, and whether it would be let out today.
 
-use outgate_engine::{Pinned, export_facts};
+use outgate_engine::{Pinned, export_facts, objects};
 use outgate_gate::Action;
 use outgate_model::decision::{Decision, DenialReason};
 use outgate_model::delivery::{DeliveredFile, Delivery};
@@ -18,6 +18,11 @@ use crate::{Actor, App, Result};
 impl Session<'_, '_> {
     /// What the gate says today of the same view and connection, and whether that still has the same address.
     fn decide_again(&mut self, delivery: &Delivery) -> Result<(Decision, bool)> {
+        let connection = self.db.connection(&delivery.connection_rid)?;
+        let is_same_address = connection.config.address() == delivery.address;
+        if let Some(change) = self.db.change(&delivery.export_rid)? {
+            return Ok((objects::decide(self.db, self.gate, &change, &delivery.run_as)?, is_same_address));
+        }
         let job = &delivery.job_rid;
         let export = Export {
             rid: delivery.export_rid.clone(),
@@ -26,13 +31,9 @@ impl Session<'_, '_> {
             config: required(self.db.job(job)?.and_then(|job| job.record.config), job)?,
             edited_by: delivery.run_as.clone(),
         };
-        let connection = self.db.connection(&delivery.connection_rid)?;
-        let is_same_address = connection.config.address() == delivery.address;
         let pinned = Pinned { export, connection, state: Default::default(), view: delivery.view.clone() };
-        Ok((
-            self.gate.decide_export(&export_facts(self.db, self.gate, &pinned, &delivery.run_as)?),
-            is_same_address,
-        ))
+        let facts = export_facts(self.db, self.gate, &pinned, &delivery.run_as)?;
+        Ok((self.gate.decide_export(&facts), is_same_address))
     }
 
     fn review(&mut self, delivery: Delivery, filter: &DeliveryFilter) -> Result<Option<wire::Delivery>> {

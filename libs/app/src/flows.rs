@@ -1,4 +1,4 @@
-//! Named lists of queries and exports that run in order.
+//! Named lists of imports, queries and exports that run in order.
 
 use outgate_gate::Action;
 use outgate_model::audit::Category;
@@ -16,7 +16,7 @@ use crate::session::{Op, Session};
 use crate::{Actor, App, Result};
 
 const FLOW: &[ResourceKind] = &[ResourceKind::Flow];
-const STEP: &[ResourceKind] = &[ResourceKind::Export, ResourceKind::Query];
+const STEP: &[ResourceKind] = &[ResourceKind::Export, ResourceKind::Import, ResourceKind::Query];
 
 impl Session<'_, '_> {
     fn describe_flow(&mut self, resource: Resource) -> Result<wire::Flow> {

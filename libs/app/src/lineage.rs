@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use outgate_model::dataset::Input;
 use outgate_model::ids::{LabelId, Rid};
+use outgate_model::resource::ResourceKind;
 use outgate_store::Db;
 use outgate_wire::lineage::{Lineage, LineageDataset, LineageEdge, LineageWork, Linked, Side};
 
-use crate::datasets::DATASET_OR_STREAM;
 use crate::session::{Op, Session};
 use crate::{Actor, App, Result};
 
@@ -84,7 +84,7 @@ impl Graph {
     }
 }
 
-/// For each query and export, the schedules that start it.
+/// For each import, query and export, the schedules that start it.
 type Starters = HashMap<Rid, Vec<Linked>>;
 
 impl Session<'_, '_> {
@@ -125,7 +125,11 @@ impl Session<'_, '_> {
     /// Of a dataset that the user may not see, only its place is given.
     fn lineage_dataset(&mut self, node: Node, starters: &Starters) -> Result<LineageDataset> {
         let (dataset, mut queries, mut exports) = (self.linked(&node.rid)?, vec![], vec![]);
+        let mut imports = vec![];
         if let Some(rid) = &dataset.rid {
+            for import in self.db.imports(Some(rid), None, "", i64::MAX)? {
+                imports.push(self.lineage_work(&import.rid, Some(&import.connection_rid), starters)?);
+            }
             for query in self.db.queries(Some(rid), "", i64::MAX)? {
                 queries.push(self.lineage_work(&query.rid, None, starters)?);
             }
@@ -133,14 +137,14 @@ impl Session<'_, '_> {
                 exports.push(self.lineage_work(&export.rid, Some(&export.connection_rid), starters)?);
             }
         }
-        Ok(LineageDataset { dataset, side: node.side, distance: node.distance, queries, exports })
+        Ok(LineageDataset { dataset, side: node.side, distance: node.distance, imports, queries, exports })
     }
 }
 
 impl App {
     pub fn get_lineage(&self, actor: &Actor, rid: Rid) -> Result<Lineage> {
         self.read(actor, Op::load("getLineage").on("datasetRid", &rid), |s| {
-            s.visible(&rid, DATASET_OR_STREAM)?;
+            s.visible(&rid, &[ResourceKind::Dataset, ResourceKind::Stream, ResourceKind::Connection])?;
             let mut graph = Graph::default();
             graph.reach(&rid, Side::Itself, 0);
             graph.add_upstream(s.db, &rid)?;

@@ -29,10 +29,7 @@ impl Session<'_, '_> {
             for (key, row) in rows {
                 if let Some(item) = show(self, row)? {
                     if data.len() == size {
-                        return Ok(Page {
-                            data,
-                            next_page_token: Some(BASE64_URL_SAFE_NO_PAD.encode(last_shown)),
-                        });
+                        return Ok(Page { data, next_page_token: Some(token(&last_shown)) });
                     }
                     data.push(item);
                     last_shown = key.to_string();
@@ -56,18 +53,22 @@ pub(crate) fn page_of<T>(paging: &Paging, items: impl IntoIterator<Item = T>) ->
     let (size, skipped) = (size(paging)?, start::<usize>(paging)?.unwrap_or(0));
     let mut rest = items.into_iter().skip(skipped);
     let data = rest.by_ref().take(size).collect();
-    let next_page_token = rest.next().map(|_| BASE64_URL_SAFE_NO_PAD.encode((skipped + size).to_string()));
+    let next_page_token = rest.next().map(|_| token(&(skipped + size).to_string()));
     Ok(Page { data, next_page_token })
 }
 
-fn size(paging: &Paging) -> Result<usize> {
+pub(crate) fn size(paging: &Paging) -> Result<usize> {
     match paging.page_size.unwrap_or(DEFAULT_PAGE_SIZE) {
         0 => Err(invalid("InvalidPageSize", "pageSize must be 1 or more.").with("pageSize", 0).into()),
         size => Ok(size.min(MAX_PAGE_SIZE)),
     }
 }
 
-fn start<K: FromStr>(paging: &Paging) -> Result<Option<K>> {
+pub(crate) fn token(key: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(key)
+}
+
+pub(crate) fn start<K: FromStr>(paging: &Paging) -> Result<Option<K>> {
     let Some(token) = &paging.page_token else { return Ok(None) };
     let key = || String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(token).ok()?).ok()?.parse().ok();
     let cause =

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use outgate_gate::{Action, DownloadFacts, Gate};
 use outgate_model::audit::{Category, Event, Outcome};
-use outgate_model::dataset::View;
+use outgate_model::dataset::{Input, View};
 use outgate_model::decision::{Decision, Denial};
 use outgate_model::error::{ErrorBody, ErrorCode};
 use outgate_model::ids::Rid;
-use outgate_model::label::Hop;
+use outgate_model::label::{Hop, Labels};
 use outgate_model::path::without_values;
 use outgate_model::people::{Role, Subject};
 use outgate_model::resource::{Resource, ResourceKind};
@@ -277,8 +277,25 @@ impl<'a, 'd> Session<'a, 'd> {
         Ok(decision)
     }
 
+    /// As [`clear_download`](Self::clear_download), for data at a connection that was made from `inputs`.
+    pub fn clear_download_of(&mut self, connection: &Rid, inputs: &[Input]) -> Result<Decision> {
+        let labels = self.db.labels_of_inputs(inputs)?;
+        let decision = self.decide_download_with(connection, labels)?;
+        if !decision.allowed {
+            return Err(self.denied(decision.denials)?);
+        }
+        inputs.iter().for_each(|input| self.involve(&input.rid));
+        decision.labels.iter().for_each(|carried| self.involve(&carried.label.id));
+        Ok(decision)
+    }
+
     fn decide_download(&mut self, rid: &Rid, view: Option<&View>) -> Result<Decision> {
-        let (roles, labels) = (self.roles_on(rid)?, self.db.carried_labels(rid, view)?);
+        let labels = self.db.carried_labels(rid, view)?;
+        self.decide_download_with(rid, labels)
+    }
+
+    pub fn decide_download_with(&mut self, rid: &Rid, labels: Labels) -> Result<Decision> {
+        let roles = self.roles_on(rid)?;
         let facts = DownloadFacts {
             now: self.db.now()?,
             labels: &labels,

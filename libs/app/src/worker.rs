@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
+use outgate_engine::objects::run_change;
 use outgate_engine::{Completion, Failure, Run, run_export};
 use outgate_store::{StoreError, required};
 use tokio::sync::Semaphore;
@@ -13,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::{App, POLL_INTERVAL, blocking, queries};
+use crate::{App, POLL_INTERVAL, blocking, imports, queries};
 
 /// A burst of commits is looked at once.
 const SCHEDULER_REST: Duration = Duration::from_millis(50);
@@ -84,6 +85,12 @@ impl App {
 
 async fn attempt(run: &Arc<Run>) -> Result<Completion, Failure> {
     let work = async {
+        if run.engine.read(|db| Ok(db.import(&run.job.target_rid)?.is_some()))? {
+            return imports::run_job(run).await;
+        }
+        if run.engine.read(|db| Ok(db.change_of_job(&run.job.rid)?.is_some()))? {
+            return run_change(run).await;
+        }
         let is_query = run.engine.read(|db| Ok(db.query(&run.job.target_rid)?.is_some()))?;
         if is_query { queries::run_job(run).await } else { run_export(run).await }
     };

@@ -13,10 +13,14 @@ pub enum ErrorKind {
     InvalidConfiguration,
     /// A path or an address lies outside what the connection may reach.
     OutOfBounds,
+    /// The server did not prove itself with the key that the connection pins.
+    HostKeyMismatch,
     SignInRefused,
     PermissionDenied,
     NotFound,
     AlreadyExists,
+    /// The object is no longer at the version that was listed or previewed.
+    Conflict,
     /// Another export has claimed the table, or it holds someone else's rows.
     TableTaken,
     /// The table does not fit the data.
@@ -52,6 +56,7 @@ impl ErrorKind {
             Self::OutOfBounds => {
                 ("OutOfBounds", NeedsOperator, "Choose a place that the connection may reach.")
             }
+            Self::HostKeyMismatch => ("HostKeyMismatch", NeedsOperator, "Check the key with its owner."),
             Self::SignInRefused => {
                 ("SignInRefused", NeedsOperator, "Check the connection's user and secret.")
             }
@@ -62,6 +67,7 @@ impl ErrorKind {
             Self::AlreadyExists => {
                 ("ObjectAlreadyExists", NeedsOperator, "Remove it, or set onExisting to OVERWRITE.")
             }
+            Self::Conflict => ("ObjectChanged", Retry, "Run again once nothing is writing to it."),
             Self::TableTaken => ("TableTaken", NeedsOperator, "Export into another table."),
             Self::Mismatch => ("TableMismatch", NeedsOperator, "Change the table, or the data in a query."),
             Self::BadValue => ("ValueNotStorable", NeedsOperator, "Correct the value, or widen the column."),

@@ -11,6 +11,8 @@ use outgate_model::export::OnExisting;
 use outgate_model::ids::Rid;
 
 use crate::Result;
+use crate::objects::ObjectChanges;
+use crate::sources::FileSource;
 
 /// Bytes that can be read again, in any range, so that parts go in parallel and requests can be repeated.
 pub trait FileBody: Send + Sync {
@@ -44,9 +46,14 @@ pub enum Removal {
 }
 
 #[async_trait]
-pub trait FileDestination: Send + Sync {
+pub trait FileDestination: FileSource {
     /// How many `put`s are worth running at once. Memory stays bounded however large their files are.
     fn concurrency(&self) -> usize;
+
+    /// Only buckets can make a change depend on an object's version.
+    fn changes(&self) -> Option<&dyn ObjectChanges> {
+        None
+    }
 
     /// Shows that the destination can be reached and signed in to. Writes nothing.
     async fn check(&self) -> Result<()>;

@@ -4,8 +4,11 @@
 pub mod checked;
 mod error;
 pub mod files;
+pub mod folders;
 pub mod local;
 pub mod network;
+pub mod objects;
+pub mod sources;
 pub mod streams;
 pub mod tables;
 

@@ -2,13 +2,32 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use url::Host;
+use url::{Host, Url};
 
 use crate::{ConnectorError, ErrorKind, Result};
 
 /// Refuses a link-local address, however it is spelled. A name passes: [`resolve`] checks where it leads.
 pub fn check_host(host: &str) -> Result<()> {
     literal(host).map_or(Ok(()), |address| check_address(host, address))
+}
+
+/// A web address with nothing secret in it, normalized so that the host that was checked is the one that is called.
+/// The error does not quote it.
+pub fn endpoint(setting: &str, text: &str) -> Result<Url> {
+    let is_plain = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().or(url.query()).or(url.fragment()).is_none()
+    };
+    let url = Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
+        ConnectorError::new(
+            ErrorKind::InvalidConfiguration,
+            format!("The {setting} is not of the form https://host:port."),
+        )
+        .with_remedy("Start it with https:// or http://, and give credentials in their own settings.")
+    })?;
+    check_host(url.host_str().unwrap_or_default())?;
+    Ok(url)
 }
 
 /// The addresses to connect to, at least one. Connect to these and not to the name, whose answer can change.

@@ -1,13 +1,24 @@
 //! Gathers what the gate is told about an export.
 
 use outgate_gate::{Advisers, ExportFacts, Gate, Person};
-use outgate_model::ids::{ENROLLMENT, PrincipalId};
-use outgate_model::label::LabelKind;
+use outgate_model::dataset::View;
+use outgate_model::ids::{ENROLLMENT, PrincipalId, Rid};
+use outgate_model::label::{LabelKind, Labels};
 use outgate_model::people::{PrincipalType, Role};
 use outgate_model::resource::Resource;
 use outgate_store::{Db, Result, StoreError};
 
 use crate::Pinned;
+
+/// Data on its way to a connection, by an export or by a change to objects.
+pub(crate) struct Outgoing<'a> {
+    pub export: &'a Rid,
+    pub data: &'a Rid,
+    pub view: Option<&'a View>,
+    pub labels: Labels,
+    pub connection: &'a Rid,
+    pub edited_by: &'a PrincipalId,
+}
 
 /// Today's facts about the pinned data and the export's connection.
 pub fn export_facts(
@@ -17,22 +28,40 @@ pub fn export_facts(
     run_as: &PrincipalId,
 ) -> Result<ExportFacts> {
     let Pinned { export, view, .. } = pinned;
-    let connection = db.connection(&export.connection_rid)?;
-    let (data_line, connection_line) = (db.ancestry(&export.dataset_rid)?, db.ancestry(&connection.rid)?);
+    let outgoing = Outgoing {
+        export: &export.rid,
+        data: &export.dataset_rid,
+        view: view.as_ref(),
+        labels: db.carried_labels(&export.dataset_rid, view.as_ref())?,
+        connection: &export.connection_rid,
+        edited_by: &export.edited_by,
+    };
+    outgoing_facts(db, gate, outgoing, run_as)
+}
+
+pub(crate) fn outgoing_facts(
+    db: &mut Db<'_>,
+    gate: &Gate,
+    outgoing: Outgoing<'_>,
+    run_as: &PrincipalId,
+) -> Result<ExportFacts> {
+    let Outgoing { export, data, view, labels, connection, edited_by } = outgoing;
+    let connection = db.connection(connection)?;
+    let (data_line, connection_line) = (db.ancestry(data)?, db.ancestry(&connection.rid)?);
     let mut person = |id: &PrincipalId| {
         let subject = db.subject(id)?;
         let (roles_on_data, roles_on_connection) =
             (db.roles(&subject, &data_line)?, db.roles(&subject, &connection_line)?);
         Ok::<_, StoreError>(Person { subject, roles_on_data, roles_on_connection })
     };
-    let (run_as, last_editor) = (person(run_as)?, person(&export.edited_by)?);
+    let (run_as, last_editor) = (person(run_as)?, person(edited_by)?);
     let mut facts = ExportFacts {
         now: db.now()?,
         policy_epoch: db.policy_epoch()?,
-        export: export.rid.clone(),
-        data: export.dataset_rid.clone(),
-        end_transaction: view.as_ref().map(|view| view.end_transaction_rid.clone()),
-        labels: db.carried_labels(&export.dataset_rid, view.as_ref())?,
+        export: export.clone(),
+        data: data.clone(),
+        end_transaction: view.map(|view| view.end_transaction_rid.clone()),
+        labels,
         connection_labels: db.carried_labels(&connection.rid, None)?,
         connection_type: connection.config.type_name().to_owned(),
         connection: connection.rid,

@@ -202,5 +202,8 @@ fn finished_event(job: &Job) -> Event {
         .with("jobStatus", job.status)
         .with("counts", record.counts)
         .with("errorName", record.error.as_ref().map(|error| &error.error_name));
+    if record.import.is_some() {
+        return event.also(Category::DataImport);
+    }
     if record.connection_rid.is_some() { event.also(Category::DataExport) } else { event }
 }

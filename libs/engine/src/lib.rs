@@ -8,6 +8,7 @@ mod failpoint;
 mod failure;
 mod files;
 mod finish;
+pub mod objects;
 mod pass;
 mod run;
 pub mod streams;

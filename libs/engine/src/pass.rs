@@ -7,6 +7,7 @@ use outgate_gate::{Clearance, Verdict};
 use outgate_model::audit::{Category, Event};
 use outgate_model::decision::Decision;
 use outgate_model::delivery::{Delivery, DeliveryStatus};
+use outgate_model::path::without_values;
 use outgate_store::{Db, required};
 use parking_lot::Mutex;
 
@@ -141,17 +142,21 @@ impl Pass {
             started_time: db.now()?,
             finished_time: None,
         };
-        db.save_delivery(&delivery)?;
-        let user = required(db.principal(&build.created_by)?, &build.created_by)?;
-        let event = Event::new("deliveryStarted", Category::DataExport)
-            .by(&user.id, &user.name)
-            .on_all([&job.rid, &export.rid, &export.dataset_rid, &connection.rid])
-            .on_all(delivery.decision.labels.iter().map(|carried| &carried.label.id))
-            .with("decisionId", delivery.decision.id)
-            .with("address", &delivery.address)
-            .with("target", &delivery.target);
-        Ok(db.audit(event)?)
+        record_delivery(db, &delivery)
     }
+}
+
+pub(crate) fn record_delivery(db: &mut Db<'_>, delivery: &Delivery) -> Result<()> {
+    db.save_delivery(delivery)?;
+    let user = required(db.principal(&delivery.run_as)?, &delivery.run_as)?;
+    let event = Event::new("deliveryStarted", Category::DataExport)
+        .by(&user.id, &user.name)
+        .on_all([&delivery.job_rid, &delivery.export_rid, &delivery.dataset_rid, &delivery.connection_rid])
+        .on_all(delivery.decision.labels.iter().map(|carried| &carried.label.id))
+        .with("decisionId", delivery.decision.id)
+        .with("address", &delivery.address)
+        .with("target", without_values(&delivery.target));
+    Ok(db.audit(event)?)
 }
 
 pub(crate) fn connection_changed() -> Failure {

@@ -64,14 +64,14 @@ impl Vault {
         Ok(config)
     }
 
-    fn seal(&self, place: &str, secret: &Secret) -> Option<String> {
+    pub(crate) fn seal(&self, place: &str, secret: &Secret) -> Option<String> {
         let mut nonce = [0; NONCE_BYTES];
         getrandom::fill(&mut nonce).ok()?;
         let payload = Payload { msg: &serde_json::to_vec(secret).ok()?, aad: place.as_bytes() };
         Some(BASE64_STANDARD.encode([&nonce[..], &self.0.encrypt(&nonce.into(), payload).ok()?].concat()))
     }
 
-    fn unseal(&self, place: &str, sealed: &str) -> Option<Secret> {
+    pub(crate) fn unseal(&self, place: &str, sealed: &str) -> Option<Secret> {
         let bytes = BASE64_STANDARD.decode(sealed).ok()?;
         let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
         serde_json::from_slice(

@@ -15,6 +15,7 @@ use outgate_model::dataset::{Blob, DataFile};
 use uuid::Uuid;
 
 use crate::pipe::blocking;
+use crate::series::Series;
 use crate::{BlobWriter, LakeError, Result};
 
 const CHUNK_BYTES: u64 = 512 << 10;
@@ -26,16 +27,41 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Debug, Clone)]
 pub struct Lake {
     root: Arc<Path>,
+    series: Option<Arc<Series>>,
 }
 
 impl Lake {
     pub fn open_local(dir: &Path) -> Result<Lake> {
         prepare(dir).map_err(LakeError::storage(format!("prepare `{}`", dir.display())))?;
-        Ok(Lake { root: dir.into() })
+        Ok(Lake { root: dir.into(), series: None })
+    }
+
+    /// The same lake, for writing blobs that can be deleted together. A name is for one use only.
+    pub fn series(&self, name: &str) -> Lake {
+        Lake { root: self.root.clone(), series: Some(Arc::new(Series::new(name))) }
+    }
+
+    /// Deletes every blob of a series, finished or not. It reads a sixteenth of the lake's names.
+    pub async fn delete_series(&self, name: &str) -> Result<()> {
+        let prefix = Series::new(name).prefix;
+        let folders = [self.scratch_dir(), self.root.join(&prefix[..1])];
+        let delete = move || -> io::Result<()> {
+            for folder in folders {
+                for entry in fs::read_dir(folder)?.flatten() {
+                    if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+                        // Its writer may be alive, and removing it too.
+                        fs::remove_file(entry.path()).ok();
+                    }
+                }
+            }
+            Ok(())
+        };
+        blocking(move || delete().map_err(LakeError::storage("delete unused files"))).await
     }
 
     pub async fn writer(&self) -> Result<BlobWriter> {
-        let key = Uuid::new_v4().simple().to_string();
+        let key =
+            self.series.as_deref().map_or_else(|| Uuid::new_v4().simple().to_string(), Series::next_key);
         Ok(BlobWriter::new(self.scratch_dir().join(&key), self.path(&key)?, key))
     }
 
@@ -76,7 +102,7 @@ impl Lake {
         self.open(&file.blob, format!("the file `{}`", file.path))
     }
 
-    fn open(&self, blob: &Blob, what: String) -> Result<BlobFile> {
+    pub(crate) fn open(&self, blob: &Blob, what: String) -> Result<BlobFile> {
         let opened = File::open(self.path(&blob.key)?).and_then(|file| Ok((file.metadata()?.len(), file)));
         let (size, file) = opened.map_err(LakeError::storage(format!("open {what}")))?;
         if size != blob.size {

@@ -23,6 +23,8 @@ pub enum LakeError {
     Value { place: String, column: String, problem: String, detail: Option<String> },
     #[error("The schema cannot be used: {0}.")]
     Schema(String),
+    #[error("The settings cannot be used: {0}.")]
+    Settings(String),
     #[error("The table has no column `{0}`. Names are case-sensitive; check the dataset's schema.")]
     UnknownColumn(String),
     #[error("Outgate was asked to read {0}. This is a fault in Outgate; please report it.")]

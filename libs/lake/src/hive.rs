@@ -14,7 +14,7 @@ pub(crate) struct Partition {
 pub(crate) fn partitions(path: &str) -> Result<Vec<Partition>> {
     let decode = |text| {
         let problem = "a `%` escape in one of its folders' names is not UTF-8. Write a plain `%` as `%25`";
-        Ok(percent_decode_str(text).decode_utf8().map_err(|_| LakeError::file(path, problem))?.into_owned())
+        percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| LakeError::file(path, problem))
     };
     let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
     let mut found: Vec<Partition> = Vec::new();

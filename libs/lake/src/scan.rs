@@ -10,11 +10,15 @@ use outgate_model::schema::DataframeReader;
 
 use crate::error::Misfit;
 use crate::hive::partitions;
+use crate::ingest::scan_detected;
 use crate::pipe::Sink;
 use crate::table::Piece;
-use crate::text::parse::parse_text;
+use crate::text::chunks::Chunks;
+use crate::text::csv::Columns;
+use crate::text::parse::{Spelling, parse_text};
+use crate::text::{Layout, TextFile, Typing};
 use crate::types::conform::{assemble, trim};
-use crate::{BATCH_BYTES, FileBatch, Result, Table, conform_batch, parquet_file, text};
+use crate::{BATCH_BYTES, FileBatch, Result, Table, conform_batch, parquet_file};
 
 /// Consecutive rows, with those of the wanted columns that their file has, in the file's own types.
 pub(crate) struct Decoded {
@@ -43,20 +47,30 @@ impl Table {
             partitions(path)?.into_iter().map(|partition| (partition.name, partition.value)).collect();
         let shaper = Shaper { table: self, path: path.into(), folders };
         let sink = &mut |decoded| shaper.emit(decoded, sink);
-        let text =
-            text::TextFile { blob: &blob, path, declared: &source.fields, wanted: self.schema.fields() };
-        match source.reader {
-            DataframeReader::Parquet => parquet_file::read(
+        if source.reader == DataframeReader::Parquet {
+            return parquet_file::read(
                 &blob,
                 path,
                 &known.summary,
                 self.schema.fields(),
                 piece.groups.clone(),
                 sink,
-            ),
-            DataframeReader::Csv => text::csv::read(&text, &source.csv, sink),
-            DataframeReader::Json => text::json::read(&text, sink),
+            );
         }
+        let typing =
+            Typing { declared: &source.fields, wanted: self.schema.fields(), spelling: &Spelling::default() };
+        if let Some(detection) = &source.detected {
+            return scan_detected(blob, path, detection, typing, sink);
+        }
+        let file = TextFile::declared(blob, path);
+        let mut chunks = Chunks::open(&file)?;
+        let layout = match source.reader {
+            DataframeReader::Csv => {
+                Columns::declared(&mut chunks, &source.fields, &source.csv)?.map(Layout::Csv)
+            }
+            _ => Some(Layout::JsonLines),
+        };
+        layout.map_or(Ok(()), |layout| layout.scan(&mut chunks, typing, |_| Ok(()), sink))
     }
 }
 
@@ -95,7 +109,7 @@ impl Shaper<'_> {
     fn absent(&self, field: &Field, rows: usize) -> Result<ArrayRef, Misfit> {
         match self.folders.get(field.name()) {
             Some(Some(text)) => {
-                let value = parse_text(&[Some(text)], field.data_type())?;
+                let value = parse_text(&[Some(text)], field.data_type(), &Spelling::default())?;
                 Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
             }
             _ => Ok(new_null_array(field.data_type(), rows)),

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use outgate_model::dataset::DataFile;
 use outgate_model::path::is_table_data;
-use outgate_model::schema::{CsvOptions, DataframeReader, DeclaredSchema};
+use outgate_model::schema::{CsvOptions, DataframeReader, DeclaredSchema, Detection};
 use parking_lot::Mutex;
 
 use crate::hive::partitions;
@@ -40,6 +40,7 @@ pub(crate) struct Source {
     pub lake: Lake,
     pub reader: DataframeReader,
     pub csv: CsvOptions,
+    pub detected: Option<Detection>,
     /// Every column, even when the table shows only some.
     pub fields: Fields,
     /// By blob key.
@@ -81,6 +82,7 @@ impl Table {
         declared.map(check_declared).transpose()?;
         let (reader, csv) =
             declared.map(|declared| (declared.reader, declared.csv.clone())).unwrap_or_default();
+        let detected = declared.and_then(|declared| declared.detected.clone());
         let mut columns = match declared {
             Some(declared) => Columns::Declared(arrow_schema(&declared.schema)?.fields().clone()),
             None => Columns::Union(None),
@@ -98,7 +100,7 @@ impl Table {
         let fields = columns.finish(files)?;
         let schema = Arc::new(Schema::new(fields.clone()));
         Ok(Table {
-            source: Arc::new(Source { lake: lake.clone(), reader, csv, fields, files: known }),
+            source: Arc::new(Source { lake: lake.clone(), reader, csv, detected, fields, files: known }),
             schema,
         })
     }

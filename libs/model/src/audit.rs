@@ -15,6 +15,7 @@ crate::named_enum! {
         DataImport,
         DataLoad,
         DataCreate,
+        DataDelete,
         DataTransform,
         AuthorizationCheck,
         MetaDataCreate,

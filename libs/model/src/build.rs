@@ -8,6 +8,7 @@ use crate::decision::Decision;
 use crate::error::ErrorBody;
 use crate::export::{Baseline, ExportConfig};
 use crate::ids::{PrincipalId, Rid};
+use crate::import::ImportRun;
 use crate::query::QueryRun;
 use crate::stream::StreamCoverage;
 
@@ -105,6 +106,7 @@ crate::records! {
         pub baseline: Option<Baseline>,
         pub stream: Option<StreamCoverage>,
         pub query: Option<QueryRun>,
+        pub import: Option<ImportRun>,
         pub phase: Option<String>,
         pub phase_millis: BTreeMap<String, u64>,
         pub attempts: Vec<Attempt>,

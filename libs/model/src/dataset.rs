@@ -81,3 +81,18 @@ crate::records! {
         pub stopped_labels: Vec<LabelId>,
     }
 }
+
+impl Input {
+    /// An input that has no views, such as a connection.
+    pub fn whole(rid: Rid) -> Self {
+        Self { rid, view: None, stopped_labels: vec![] }
+    }
+}
+
+impl DataFile {
+    /// A file that no transaction has yet, so that it can be read as one.
+    pub fn uncommitted(path: &str, blob: &Blob) -> Self {
+        let (transaction, updated_time) = (String::new().into(), DateTime::default());
+        Self { path: path.to_owned(), blob: blob.clone(), transaction, sequence: 0, updated_time }
+    }
+}

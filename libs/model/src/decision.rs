@@ -12,7 +12,7 @@ crate::named_enum! {
         /// A user has no role on the data, or lacks one of its labels.
         CannotReadData,
         NotConnectionEditor,
-        /// A user is not an editor of a query's output.
+        /// A user is not an editor of the dataset that a query or an import writes.
         CannotWriteOutput,
         /// A query's last editor lacks `DECLASSIFY` on a label that it stops.
         CannotDeclassify,

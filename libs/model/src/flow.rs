@@ -8,7 +8,7 @@ crate::records! {
     #[schema(as = FlowDefinition)]
     pub struct Flow {
         pub rid: Rid,
-        /// Queries and exports.
+        /// Imports, queries and exports.
         pub step_rids: Vec<Rid>,
         /// Whether it archives itself after a successful run.
         pub archive_after_run: bool,

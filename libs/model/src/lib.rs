@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod build;
+pub mod change;
 pub mod connection;
 pub mod dataset;
 pub mod decision;
@@ -10,10 +11,14 @@ pub mod error;
 pub mod export;
 pub mod flow;
 pub mod ids;
+pub mod import;
 pub mod label;
 pub mod load;
+pub mod object;
+pub mod parsing;
 pub mod path;
 pub mod people;
+pub mod place;
 pub mod query;
 pub mod resource;
 pub mod schedule;

@@ -4,7 +4,7 @@ use crate::DateTime;
 use crate::ids::{PrincipalId, Rid};
 
 crate::named_enum! {
-    ResourceKind, "lowercase" { Folder, Dataset, Stream, Connection, Export, Query, Flow, Schedule }
+    ResourceKind, "lowercase" { Folder, Dataset, Stream, Connection, Export, Import, Query, Flow, Schedule }
 }
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]

@@ -1,5 +1,7 @@
 //! Table schemas, in Foundry's shape.
 
+use crate::parsing::{DateOrder, Parsing};
+
 crate::named_enum! {
     FieldType, "SCREAMING_SNAKE_CASE" {
         Array, Binary, Boolean, Byte, Date, Decimal, Double, Float, Integer, Long, Map, Short, String, Struct,
@@ -53,11 +55,21 @@ crate::requests! {
         pub null_marker: Option<String>,
     }
 
-    /// A schema that someone put on a dataset.
+    /// A schema that someone put on a dataset, or had detected.
     pub struct DeclaredSchema {
         pub schema: DatasetSchema,
         pub reader: DataframeReader,
         #[serde(default)]
         pub csv: CsvOptions,
+        pub detected: Option<Detection>,
+    }
+
+    /// How text files were read to find a schema, and so how they are read under it.
+    #[derive(Default)]
+    pub struct Detection {
+        pub settings: Parsing,
+        /// As the files proved them, or the settings give them.
+        pub decimal_separator: Option<char>,
+        pub date_order: Option<DateOrder>,
     }
 }

@@ -49,6 +49,7 @@ impl Tables {
             schema: written.schema,
             reader: output.format.reader(),
             csv: Default::default(),
+            detected: None,
         };
         let schema = (output.format != OutputFormat::Parquet).then_some(declared);
         let blob = written.blob.keep();

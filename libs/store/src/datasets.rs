@@ -6,7 +6,7 @@ use diesel::prelude::*;
 use outgate_model::dataset::{Branch, Input, MASTER, Transaction, TransactionStatus, TransactionType, View};
 use outgate_model::ids::{PrincipalId, Rid};
 use outgate_model::schedule::Occurrence;
-use outgate_model::schema::DeclaredSchema;
+use outgate_model::schema::{DataframeReader, DeclaredSchema};
 use uuid::Uuid;
 
 use crate::tables::{branches, lineage, schemas, transactions};
@@ -76,7 +76,7 @@ impl Db<'_> {
         Ok(())
     }
 
-    /// The branch must have no open transaction, and each input must be named once.
+    /// The branch must have no open transaction, and each view of an input must be named once.
     pub fn open_transaction(
         &mut self,
         branch: Branch,
@@ -179,8 +179,13 @@ impl Db<'_> {
 
     fn add_input(&mut self, on: &str, place: i64, made_from: &Input) -> Result<()> {
         use lineage::*;
-        let row =
-            (branch.eq(on), sequence.eq(place), input.eq(made_from.rid.as_str()), body.eq(json(made_from)?));
+        let row = (
+            branch.eq(on),
+            sequence.eq(place),
+            input.eq(made_from.rid.as_str()),
+            input_end.eq(made_from.view.as_ref().map_or("", |view| view.end_transaction_rid.as_str())),
+            body.eq(json(made_from)?),
+        );
         diesel::insert_into(table).values(row).execute(self.conn)?;
         Ok(())
     }
@@ -225,7 +230,10 @@ impl Db<'_> {
         if let Some(id) = id {
             found = found.filter(version.eq(id.to_string()));
         }
-        parse_one(found.limit(1).load(self.conn))
+        let found: Option<StoredSchema> = parse_one(found.limit(1).load(self.conn))?;
+        // A detection that finds only Parquet, which needs no schema, ends the one before it.
+        let is_an_end = |it: &DeclaredSchema| it.detected.is_some() && it.reader == DataframeReader::Parquet;
+        Ok(found.filter(|stored| !is_an_end(&stored.declared)))
     }
 
     pub fn declared_schema(&mut self, view: &View) -> Result<Option<DeclaredSchema>> {

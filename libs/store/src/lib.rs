@@ -4,6 +4,7 @@
 //! writer has checked stays true until it commits, and the audit chain has the order of the changes.
 
 mod audit;
+mod changes;
 mod connections;
 mod database;
 mod datasets;
@@ -12,6 +13,7 @@ mod exports;
 mod files;
 mod flows;
 mod grants;
+mod imports;
 mod jobs;
 mod labels;
 mod people;
@@ -22,6 +24,7 @@ pub mod streams;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod writings;
 
 pub use audit::AuditQuery;
 pub use database::{Db, Store};

@@ -106,11 +106,12 @@ diesel::table! {
 }
 
 diesel::table! {
-    lineage (branch, sequence, input) {
+    lineage (branch, sequence, input, input_end) {
         branch -> Text,
         sequence -> BigInt,
         input -> Text,
         body -> Text,
+        input_end -> Text,
     }
 }
 
@@ -248,3 +249,36 @@ diesel::table! {
 diesel::allow_tables_to_appear_in_same_query!(audit_events, audit_tags);
 diesel::allow_tables_to_appear_in_same_query!(labels, resource_labels);
 diesel::allow_tables_to_appear_in_same_query!(branches, lineage);
+
+diesel::table! {
+    imports (rid) {
+        rid -> Text,
+        dataset -> Text,
+        connection -> Text,
+        body -> Text,
+    }
+}
+
+diesel::table! {
+    imported_objects (import, name) {
+        import -> Text,
+        name -> Text,
+        body -> Text,
+    }
+}
+
+diesel::table! {
+    writings (number) {
+        number -> BigInt,
+        job -> Text,
+        body -> Text,
+    }
+}
+
+diesel::table! {
+    written_objects (place, size, writing) {
+        place -> Text,
+        size -> BigInt,
+        writing -> BigInt,
+    }
+}

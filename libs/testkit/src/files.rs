@@ -40,7 +40,7 @@ macro_rules! file_conformance {
     ($module:ident, $store:expr) => {
         mod $module {
             use super::*;
-            $crate::file_conformance!(@each $store;
+            $crate::file_conformance!(@each $store; files:
                 names_arrive_exactly
                 bytes_arrive_exactly
                 many_files_go_at_once
@@ -56,12 +56,18 @@ macro_rules! file_conformance {
                 only_our_own_version_is_removed
                 no_key_leaves_the_destination
             );
+            $crate::file_conformance!(@each $store; sources:
+                a_listing_is_in_byte_order
+                what_is_listed_is_read_exactly
+                another_version_is_not_read
+                nothing_outside_is_listed_or_read
+            );
         }
     };
-    (@each $store:expr; $($case:ident)*) => {$(
+    (@each $store:expr; $suite:ident: $($case:ident)*) => {$(
         #[tokio::test]
         async fn $case() {
-            $crate::files::$case(&$store).await;
+            $crate::$suite::$case(&$store).await;
         }
     )*};
 }

@@ -2,8 +2,10 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+pub mod changes;
 mod cleared;
 pub mod files;
+pub mod sources;
 pub mod tables;
 
 pub use cleared::{allowed_facts, clearance};

@@ -6,6 +6,7 @@ use outgate_model::decision::Decision;
 use outgate_model::error::ErrorBody;
 use outgate_model::export::ExportConfig;
 use outgate_model::ids::{PrincipalId, Rid};
+use outgate_model::import::ImportRun;
 use outgate_model::query::QueryRun;
 use outgate_model::stream::StreamCoverage;
 use serde::{Deserialize, Serialize};
@@ -135,6 +136,7 @@ outgate_model::records! {
         pub decision: Option<Decision>,
         pub stream: Option<StreamCoverage>,
         pub query: Option<QueryRun>,
+        pub import: Option<ImportRun>,
         #[serde(flatten)]
         pub counts: Counts,
         /// What the counts will come to, where that is known.

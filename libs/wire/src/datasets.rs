@@ -1,7 +1,8 @@
 use outgate_model::DateTime;
 use outgate_model::dataset::{TransactionStatus, TransactionType};
 use outgate_model::ids::Rid;
-use outgate_model::schema::{CsvOptions, DataframeReader, DatasetSchema};
+use outgate_model::parsing::Parsing;
+use outgate_model::schema::{CsvOptions, DataframeReader, DatasetSchema, Detection};
 use serde_with::{As, DisplayFromStr};
 use uuid::Uuid;
 
@@ -34,6 +35,16 @@ outgate_model::requests! {
         pub end_transaction_rid: Option<Rid>,
         pub dataframe_reader: Option<DataframeReader>,
         pub csv: Option<CsvOptions>,
+    }
+
+    #[derive(Default)]
+    pub struct DetectSchema {
+        pub branch_name: Option<String>,
+        /// By default, those of the last detection.
+        pub settings: Option<Parsing>,
+        /// Leaves alone a schema that someone put, and a detected one that the files added since still fit.
+        #[serde(default)]
+        pub keep_declared: bool,
     }
 }
 
@@ -126,5 +137,15 @@ outgate_model::records! {
         pub version_id: Uuid,
         pub dataframe_reader: DataframeReader,
         pub csv: CsvOptions,
+        /// Absent unless the schema was detected.
+        pub detected: Option<Detection>,
+    }
+
+    #[derive(Default)]
+    pub struct DetectedSchema {
+        /// Absent if it is as it was, or the files are Parquet and need none.
+        pub schema: Option<SchemaVersion>,
+        /// What detection decided.
+        pub notes: Vec<String>,
     }
 }

@@ -5,7 +5,7 @@ outgate_model::requests! {
         pub display_name: String,
         /// By default, that of the first step.
         pub parent_folder_rid: Option<Rid>,
-        /// Queries and exports, in the order they run; at most 100.
+        /// Imports, queries and exports, in the order they run; at most 100.
         pub step_rids: Vec<Rid>,
         /// Archives the flow after a successful run.
         pub archive_after_run: Option<bool>,

@@ -7,7 +7,8 @@ outgate_model::named_enum! {
 outgate_model::records! {
     /// What a dataset's current view was made from, and all that has been made from the dataset.
     pub struct Lineage {
-        /// The dataset itself, then those upstream, then those downstream, nearest first.
+        /// The dataset itself, then those upstream, then those downstream, nearest first. A connection that
+        /// data came from is among them.
         pub datasets: Vec<LineageDataset>,
         pub edges: Vec<LineageEdge>,
         /// Whether datasets were left out, because one side has more than 1,000.
@@ -27,16 +28,17 @@ outgate_model::records! {
         pub side: Side,
         /// In steps from the dataset that was asked about.
         pub distance: usize,
-        /// The queries that write it.
+        /// The imports and queries that write it.
+        pub imports: Vec<LineageWork>,
         pub queries: Vec<LineageWork>,
         pub exports: Vec<LineageWork>,
     }
 
-    /// A query or an export.
+    /// An import, a query or an export.
     pub struct LineageWork {
         #[serde(flatten)]
         pub work: Linked,
-        /// Where an export sends.
+        /// Where an export sends, or an import reads.
         pub connection: Option<Linked>,
         /// The schedules that start it, alone or in a flow.
         pub schedules: Vec<Linked>,

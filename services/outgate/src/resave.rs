@@ -1,7 +1,19 @@
 //! The requests that would save a resource unchanged.
 
+use outgate_wire::imports::{Import, SaveImport};
 use outgate_wire::queries::{Query, SaveQuery};
 use outgate_wire::schedules::{SaveSchedule, Schedule};
+
+pub fn import(import: Import) -> SaveImport {
+    SaveImport {
+        display_name: import.display_name,
+        parent_folder_rid: Some(import.parent_folder_rid),
+        connection_rid: import.connection_rid,
+        dataset_rid: import.dataset_rid,
+        placement: Some(import.placement),
+        config: import.config,
+    }
+}
 
 /// SQL that is hidden from the caller comes out empty.
 pub fn query(query: Query) -> SaveQuery {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-const FIELDS: [&str; 3] = ["password", "secretAccessKey", "clientKey"];
+const FIELDS: [&str; 6] =
+    ["password", "secretAccessKey", "clientKey", "serviceAccountKey", "privateKey", "passphrase"];
 
 pub fn each_secret(configuration: &mut Value, visit: &mut impl FnMut(&mut Value)) {
     for (field, value) in configuration.as_object_mut().into_iter().flatten() {

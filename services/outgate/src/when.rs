@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use outgate_model::DateTime;
 use outgate_model::dataset::MASTER;
 use outgate_model::ids::Rid;
-use outgate_model::resource::ResourceKind::{self, Dataset, Export, Flow, Folder, Query, Schedule};
+use outgate_model::resource::ResourceKind::{self, Dataset, Export, Flow, Folder, Import, Query, Schedule};
 use outgate_model::schedule::Trigger;
 use serde::Deserialize;
 
@@ -43,7 +43,7 @@ impl When {
                 Trigger::DatasetUpdated { dataset_rid: find(&[Dataset, Folder], name)?.1, branch_name }
             }
             (None, None, None, Some(name), None, None) => {
-                match find(&[Export, Query, Flow, Schedule, Dataset], name)? {
+                match find(&[Export, Import, Query, Flow, Schedule, Dataset], name)? {
                     (Schedule, schedule_rid) => Trigger::ScheduleSucceeded { schedule_rid },
                     (_, dataset_rid) => Trigger::JobSucceeded { dataset_rid, branch_name },
                 }

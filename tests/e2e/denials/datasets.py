@@ -27,6 +27,7 @@ CASES: list[Case] = [
     Denied("POST datasets/{dataset}/files/{file}/upload", b"x", {"transactionRid": "{open}"}, NOT_EDITORS),
     Denied("GET datasets/{dataset}/files/{file}/content", also=NOT_READERS),
     Denied("GET datasets/{dataset}/getSchema"),
+    Denied("POST datasets/{dataset}/detectSchema", {}, also=NOT_EDITORS),
     Denied("PUT datasets/{dataset}/putSchema", {"schema": SCHEMA}, also=NOT_EDITORS),
     Denied("GET datasets/{dataset}/readTable", params={"format": "CSV"}, also=NOT_READERS),
 ]

@@ -91,6 +91,11 @@ impl App {
                     flow_rid: job.flow_rid.clone(),
                     continuous: job.continuous,
                 };
+                let target = jobs.first().map(|job| s.db.resource(&job.target_rid)).transpose()?.flatten();
+                if target.is_some_and(|target| target.kind == ResourceKind::Connection) {
+                    let cause = "The build applied an object change. Resend that change's items instead.";
+                    return Err(invalid("BuildIsObjectChange", cause).with("buildRid", &rid).into());
+                }
                 s.authorize(&jobs.iter().map(step).collect::<Vec<_>>())?;
                 let status = reports::status(&jobs);
                 if matches!(status, BuildStatus::Running | BuildStatus::Succeeded) {

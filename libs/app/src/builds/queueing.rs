@@ -14,7 +14,8 @@ use crate::error::{conflict, invalid, unsupported};
 use crate::session::Session;
 
 /// What a build can run.
-pub(crate) const TARGET: &[ResourceKind] = &[ResourceKind::Export, ResourceKind::Query, ResourceKind::Flow];
+pub(crate) const TARGET: &[ResourceKind] =
+    &[ResourceKind::Export, ResourceKind::Import, ResourceKind::Query, ResourceKind::Flow];
 const MAX_TARGETS: usize = 100;
 const MAX_JOBS: usize = 1000;
 const MAX_RETRIES: u32 = 10;
@@ -34,7 +35,7 @@ pub(crate) fn read_request(request: CreateBuild) -> Result<(Vec<Rid>, BuildOptio
     } else if request.retry_count.is_some_and(|count| count > MAX_RETRIES) {
         invalid("InvalidRetryCount", format!("retryCount must be {MAX_RETRIES} or less."))
     } else if target_rids.is_empty() {
-        invalid("MissingBuildTargets", "targetRids is empty. Name an export, a query or a flow.")
+        invalid("MissingBuildTargets", "targetRids is empty. Name an export, an import, a query or a flow.")
     } else if target_rids.len() > MAX_TARGETS {
         invalid("TooManyBuildTargets", format!("A build has {MAX_TARGETS} targets at most. Split it."))
     } else {

@@ -43,7 +43,9 @@ pub(super) fn shown(build: Build, jobs: &[Job]) -> wire::Build {
 impl Session<'_, '_> {
     pub(super) fn describe_job(&mut self, job: Job) -> Result<wire::Job> {
         let mut outputs = vec![];
-        if let Some(output_transaction_rid) = job.record.query.and_then(|run| run.output_transaction_rid)
+        let imported = job.record.import.and_then(|run| run.output_transaction_rid);
+        if let Some(output_transaction_rid) =
+            job.record.query.and_then(|run| run.output_transaction_rid).or(imported)
             && let Some(committed) = self.db.transaction(&output_transaction_rid)?
             && let Some(dataset_rid) = self.if_visible(Some(committed.dataset_rid))?
         {
@@ -104,6 +106,7 @@ impl Session<'_, '_> {
             decision: record.decision,
             stream: record.stream,
             query: record.query,
+            import: record.import,
             counts: record.counts,
             expected: record.expected,
             phase: record.phase,
@@ -116,8 +119,13 @@ impl Session<'_, '_> {
 
     /// Errors name files and columns, and their details quote values, so each needs its own right.
     fn redact_record(&mut self, mut record: JobRecord) -> Result<JobRecord> {
-        let is_reader = self.of_all_sources(&record, Self::can_read)?;
-        let may_quote = record.error_detail.is_some() && self.of_all_sources(&record, Self::can_download)?;
+        let (is_reader, may_quote) = match record.connection_rid.as_ref().zip(record.import.as_ref()) {
+            Some((connection, run)) => self.rights_over_import(connection, run)?,
+            None => (
+                self.of_all_sources(&record, Self::can_read)?,
+                record.error_detail.is_some() && self.of_all_sources(&record, Self::can_download)?,
+            ),
+        };
         if let Some(decision) = &mut record.decision {
             self.redact_decision(decision)?;
         }
@@ -125,10 +133,12 @@ impl Session<'_, '_> {
         if let (Some(query), Some(output)) = (&mut record.query, &record.dataset_rid) {
             hides_sql = !(is_reader && self.can_read(output, None)?);
             query.sql.take_if(|_| hides_sql);
-            let inputs = std::mem::take(&mut query.inputs);
-            for input in inputs {
+        }
+        let imported = record.import.as_mut().map(|run| &mut run.inputs);
+        if let Some(inputs) = record.query.as_mut().map(|run| &mut run.inputs).or(imported) {
+            for input in std::mem::take(inputs) {
                 if self.can_see(&input.rid)? {
-                    query.inputs.push(input);
+                    inputs.push(input);
                 }
             }
         }
@@ -136,6 +146,7 @@ impl Session<'_, '_> {
         let may_inspect = (is_reader || self.is_enrolled(Action::Oversee)) && !(hides_sql && quotes_sql);
         if !may_inspect {
             record.warnings.clear();
+            record.import.iter_mut().for_each(|run| run.notes.clear());
             record
                 .attempts
                 .iter_mut()

@@ -1,5 +1,6 @@
 //! Datasets and their branches.
 
+mod detection;
 mod files;
 mod tables;
 mod transactions;

@@ -17,7 +17,7 @@ use crate::error::{invalid, not_found};
 use crate::session::{Op, Session};
 use crate::{Actor, App, Download, Error, Result};
 
-fn version(branch: Branch, version_id: Uuid, declared: DeclaredSchema) -> SchemaVersion {
+pub(super) fn version(branch: Branch, version_id: Uuid, declared: DeclaredSchema) -> SchemaVersion {
     SchemaVersion {
         branch_name: branch.name,
         end_transaction_rid: branch.view.map(|view| view.end_transaction_rid),
@@ -25,6 +25,7 @@ fn version(branch: Branch, version_id: Uuid, declared: DeclaredSchema) -> Schema
         version_id,
         dataframe_reader: declared.reader,
         csv: declared.csv,
+        detected: declared.detected,
     }
 }
 
@@ -34,7 +35,7 @@ fn no_schema(dataset: &Rid, branch: &str, cause: &str) -> ErrorBody {
         .with("branchName", branch)
 }
 
-const ADD_TABLE: &str = "Commit Parquet files, or put a schema for its CSV or JSON Lines files.";
+const ADD_TABLE: &str = "Commit Parquet files, or detect or put a schema for its CSV or JSON Lines files.";
 
 /// For a user who may read the data, so it can quote a value.
 fn unreadable(dataset: &Rid, error: LakeError) -> Error {
@@ -106,6 +107,7 @@ impl App {
             schema: foundry_schema(&table.schema()),
             reader: Default::default(),
             csv: Default::default(),
+            detected: None,
         };
         Ok(version(branch, version_id, found))
     }
@@ -116,6 +118,7 @@ impl App {
             schema,
             reader: dataframe_reader.unwrap_or_default(),
             csv: csv.unwrap_or_default(),
+            detected: None,
         };
         self.write(actor, Op::new("putDatasetSchema", Category::MetaDataUpdate).on("datasetRid", &rid), |s| {
             s.require(&rid, DATASET, Action::Edit)?;

@@ -31,7 +31,9 @@ fn foundry_type(kind: ResourceKind) -> &'static str {
         ResourceKind::Dataset | ResourceKind::Stream => "FOUNDRY_DATASET",
         ResourceKind::Connection => "MAGRITTE_SOURCE",
         ResourceKind::Export => "MAGRITTE_EXPORT",
-        ResourceKind::Query | ResourceKind::Flow | ResourceKind::Schedule => "EDDIE_PIPELINE",
+        ResourceKind::Import | ResourceKind::Query | ResourceKind::Flow | ResourceKind::Schedule => {
+            "EDDIE_PIPELINE"
+        }
     }
 }
 

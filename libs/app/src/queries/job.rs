@@ -173,6 +173,7 @@ impl Attempt {
             schema: written.schema.clone(),
             reader: self.query.format.reader(),
             csv: Default::default(),
+            detected: None,
         }
     }
 

@@ -13,17 +13,19 @@ impl Session<'_, '_> {
     fn effects(&mut self, schedule: &Schedule) -> Result<Vec<Occurrence>> {
         let mut effects = vec![Occurrence::Succeeded(schedule.rid.clone())];
         for step in self.steps(&schedule.target_rids)? {
-            if let Some(query) = self.db.query(&step.target_rid)? {
-                let holders = self.db.ancestry(&query.output_dataset_rid)?.into_iter();
+            let imported = self.db.import(&step.target_rid)?.map(|import| import.dataset_rid);
+            let queried = self.db.query(&step.target_rid)?.map(|query| query.output_dataset_rid);
+            if let Some(written) = imported.or(queried) {
+                let holders = self.db.ancestry(&written)?.into_iter();
                 effects.extend(holders.map(|holder| Occurrence::Updated(holder.rid)));
-                effects.push(Occurrence::Succeeded(query.output_dataset_rid));
+                effects.push(Occurrence::Succeeded(written));
             }
             effects.extend(step.flow_rid.into_iter().chain([step.target_rid]).map(Occurrence::Succeeded));
         }
         Ok(effects)
     }
 
-    /// Call it after saving a schedule, a flow or a query, and after moving a resource.
+    /// Call it after saving a schedule, a flow, an import or a query, and after moving a resource.
     pub fn refuse_schedule_loops(&mut self) -> Result<()> {
         let mut suspects = vec![];
         for schedule in self.db.schedules()? {

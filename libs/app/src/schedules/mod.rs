@@ -69,7 +69,7 @@ impl Session<'_, '_> {
     }
 
     fn check_trigger(&mut self, trigger: &Trigger) -> Result<()> {
-        use ResourceKind::{Dataset, Export, Flow, Folder, Query, Schedule};
+        use ResourceKind::{Dataset, Export, Flow, Folder, Import, Query, Schedule};
         trigger.check(self.db.now()?).map_err(|cause| {
             let cause = format!("The trigger cannot be used. {cause}");
             match trigger {
@@ -84,7 +84,7 @@ impl Session<'_, '_> {
         for occurrence in trigger.occurrences() {
             let kinds: &[_] = match occurrence {
                 Occurrence::Updated(_) => &[Dataset, Folder],
-                Occurrence::Succeeded(_) => &[Dataset, Export, Query, Flow, Schedule],
+                Occurrence::Succeeded(_) => &[Dataset, Export, Import, Query, Flow, Schedule],
             };
             self.visible(occurrence.rid(), kinds).map_err(|mut error| {
                 if let Error::Denied(body) | Error::Refused(body) = &mut error

@@ -1,6 +1,7 @@
 //! Exports files to a directory. Each is written under a temporary name, checked, synced and then renamed.
 
 mod folder;
+mod source;
 mod staged;
 mod stamp;
 #[cfg(test)]
@@ -58,7 +59,7 @@ impl Directory {
         match error.kind() {
             Io::AlreadyExists => of_kind(ErrorKind::AlreadyExists),
             Io::PermissionDenied | Io::ReadOnlyFilesystem => of_kind(ErrorKind::PermissionDenied)
-                .with_remedy("Let the account that runs the server write there."),
+                .with_remedy("Let the account that runs the server read and write there."),
             // Something was removed while it was in use.
             Io::NotFound | Io::ResourceBusy => of_kind(ErrorKind::Busy),
             Io::StaleNetworkFileHandle | Io::TimedOut => of_kind(ErrorKind::Unreachable),

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use cap_std::fs::{Metadata, OpenOptions};
 use outgate_connector::files::Object;
+use outgate_connector::folders::{temporary_name, temporary_prefix};
 use outgate_model::export::OnExisting;
 use outgate_model::ids::Rid;
-use uuid::Uuid;
 
 use crate::folder::Folder;
 use crate::stamp::Stamp;
@@ -20,13 +20,9 @@ pub struct Staged {
     stamp: Stamp,
 }
 
-fn name_prefix(job: &Rid) -> String {
-    format!(".outgate-{}-", job.locator())
-}
-
 impl Staged {
     pub fn new(folder: Folder, job: &Rid) -> io::Result<Self> {
-        let name = format!("{}{}.tmp", name_prefix(job), Uuid::new_v4().simple());
+        let name = temporary_name(job);
         let file = folder.open_with(&name, OpenOptions::new().write(true).create_new(true))?.into_std();
         Ok(Self { folder, name, file, stamp: Stamp::of(job) })
     }
@@ -67,7 +63,7 @@ impl Drop for Staged {
 
 /// Removes the temporary files that `job` left in a folder.
 pub fn remove_all(folder: &Folder, job: &Rid) -> io::Result<()> {
-    let prefix = name_prefix(job);
+    let prefix = temporary_prefix(job);
     for entry in folder.entries()? {
         let entry = entry?;
         if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {

@@ -1,5 +1,6 @@
 //! Finds keys under a connection's directory, and nowhere else. Refusals travel inside `io::Error`.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -37,7 +38,7 @@ pub fn object(metadata: &Metadata) -> Object {
     Object { size: metadata.len(), version }
 }
 
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if leads_nowhere(&error) => Ok(None),
         other => other.map(Some),
@@ -64,6 +65,14 @@ impl Tree {
             return Err(io::Error::other(refusal));
         }
         Folder::walk(&real, missing)
+    }
+
+    /// Whether a folder in `parent` may be entered. One of Outgate's own may not.
+    pub fn reaches(&self, parent: &str, name: &OsStr) -> bool {
+        !self
+            .roots
+            .confine(&self.base.join(parent).join(name))
+            .is_err_and(|error| error.kind == ErrorKind::OutOfBounds)
     }
 
     /// Passes if the directory exists, or nothing stands in the way of making it.

@@ -1,9 +1,11 @@
-//! Exports files to Amazon S3, and to stores that speak its protocol. An object's version is its entity tag.
+//! Files in Amazon S3, and in stores that speak its protocol. An object's version is its entity tag.
 
+mod changes;
 mod client;
 mod errors;
 mod location;
 mod parts;
+mod source;
 #[cfg(test)]
 mod tests;
 mod upload;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use aws_sdk_s3::operation::head_object::HeadObjectOutput;
 use outgate_connector::files::{FileDestination, Object, OutgoingFile, Removal};
+use outgate_connector::objects::{JOB_METADATA, ObjectChanges, SHA256_METADATA};
 use outgate_connector::{ConnectorError, ErrorKind, Result};
 use outgate_gate::Clearance;
 use outgate_model::connection::S3Config;
@@ -24,14 +27,12 @@ use crate::client::Clients;
 use crate::errors::{explain, has_status};
 use crate::location::Location;
 use crate::parts::Parts;
-use crate::upload::Upload;
+use crate::upload::{Needs, Retries, Upload};
 
 /// Enough to keep a store busy while the engine pauses to record progress.
 const CONCURRENCY: usize = 64;
 /// How many large bodies are on their way at once, over all files. It bounds memory.
 const STREAMS: usize = 8;
-const SHA256_METADATA: &str = "outgate-sha256";
-const JOB_METADATA: &str = "outgate-job";
 
 /// Contacts nothing, and needs no secret.
 pub fn validate(config: &S3Config) -> Result<()> {
@@ -125,6 +126,10 @@ impl FileDestination for Bucket {
         CONCURRENCY
     }
 
+    fn changes(&self) -> Option<&dyn ObjectChanges> {
+        Some(self)
+    }
+
     async fn check(&self) -> Result<()> {
         let prefix = self.location.prefix();
         let request = self.clients.quick.list_objects_v2().bucket(self.name()).prefix(prefix).max_keys(1);
@@ -153,7 +158,17 @@ impl FileDestination for Bucket {
         on_existing: OnExisting,
     ) -> Result<Object> {
         let key = self.location.object_key(&file.key)?;
-        match (Upload { bucket: self, key, job, file, on_existing }).send().await {
+        let metadata = [(SHA256_METADATA, file.sha256.as_str()), (JOB_METADATA, job.locator())];
+        let upload = Upload {
+            bucket: self,
+            key,
+            file,
+            metadata: metadata.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+            content_type: None,
+            needs: if on_existing == OnExisting::Fail { Needs::FreeName } else { Needs::Nothing },
+            retries: Retries::Usual,
+        };
+        match upload.send().await {
             Ok(tag) => Ok(Object { size: file.size, version: tag.unwrap_or_default() }),
             Err(error) => Box::pin(self.unless_landed(error, job, file)).await,
         }

@@ -14,7 +14,6 @@ pub struct Location {
     /// Empty, or ending in a slash.
     prefix: String,
     pub region: String,
-    /// Normalized, so that the host that was checked is the one that is called.
     pub endpoint: Option<Url>,
 }
 
@@ -27,20 +26,6 @@ fn invalid(message: impl Into<String>) -> ConnectorError {
 fn is_name(text: &str, punctuation: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
-}
-
-fn endpoint(text: &str) -> Result<Url> {
-    let is_plain = |url: &Url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.username().is_empty()
-            && url.password().or(url.query()).or(url.fragment()).is_none()
-    };
-    let url = Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
-        invalid("The s3Endpoint is not of the form https://host:port.")
-            .with_remedy("Start it with https:// or http://, and give credentials in authenticationMode.")
-    })?;
-    network::check_host(url.host_str().unwrap_or_default())?;
-    Ok(url)
 }
 
 impl Location {
@@ -56,7 +41,8 @@ impl Location {
         if !is_name(region, "-_") {
             return Err(invalid("The region is not a name such as eu-west-1."));
         }
-        let endpoint = config.s3_endpoint.as_deref().map(endpoint).transpose()?;
+        let endpoint =
+            config.s3_endpoint.as_deref().map(|text| network::endpoint("s3Endpoint", text)).transpose()?;
         Ok(Self { bucket: bucket.into(), prefix, region: region.into(), endpoint })
     }
 

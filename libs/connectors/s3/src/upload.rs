@@ -1,8 +1,12 @@
 //! Sends one file, in one request or in parts.
 
 use std::collections::HashMap;
+use std::future::ready;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use aws_sdk_s3::config::Builder;
 use aws_sdk_s3::config::retry::RetryConfig;
 use aws_sdk_s3::primitives::{ByteStream, SdkBody};
 use aws_sdk_s3::types::{ChecksumAlgorithm, ChecksumType, CompletedMultipartUpload, CompletedPart};
@@ -12,12 +16,10 @@ use http_body_util::StreamBody;
 use outgate_connector::checked::Span;
 use outgate_connector::files::OutgoingFile;
 use outgate_connector::{ConnectorError, ErrorKind, Result};
-use outgate_model::export::OnExisting;
-use outgate_model::ids::Rid;
 use sync_wrapper::SyncStream;
 
 use crate::errors::explain;
-use crate::{Bucket, JOB_METADATA, SHA256_METADATA, STREAMS};
+use crate::{Bucket, STREAMS};
 
 /// A file up to this size is read first, so that it leaves with its headers in one write.
 const SMALL: u64 = 256 << 10;
@@ -25,9 +27,44 @@ const SMALL: u64 = 256 << 10;
 pub struct Upload<'a> {
     pub bucket: &'a Bucket,
     pub key: String,
-    pub job: &'a Rid,
     pub file: &'a OutgoingFile,
-    pub on_existing: OnExisting,
+    pub metadata: HashMap<String, String>,
+    pub content_type: Option<String>,
+    pub needs: Needs,
+    pub retries: Retries,
+}
+
+/// What must be at the key for a write to happen.
+pub enum Needs {
+    Nothing,
+    FreeName,
+    Version(String),
+}
+
+impl Needs {
+    pub fn if_none_match(&self) -> Option<String> {
+        matches!(self, Self::FreeName).then(|| "*".into())
+    }
+
+    pub fn if_match(&self) -> Option<String> {
+        if let Self::Version(tag) = self { Some(tag.clone()) } else { None }
+    }
+}
+
+/// Whether the request that makes an object visible is repeated after a fault.
+#[derive(Clone, Copy)]
+pub enum Retries {
+    Usual,
+    None,
+}
+
+impl Retries {
+    pub fn config(self) -> Builder {
+        match self {
+            Self::Usual => Builder::new(),
+            Self::None => Builder::new().retry_config(RetryConfig::disabled()),
+        }
+    }
 }
 
 /// The SDK does not hash a body that is a stream: the request's signature covers its checksum instead.
@@ -60,16 +97,7 @@ impl Upload<'_> {
         self.bucket.send_checksums.then_some(ChecksumType::FullObject)
     }
 
-    fn if_none_match(&self) -> Option<String> {
-        (self.on_existing == OnExisting::Fail).then(|| "*".into())
-    }
-
-    fn metadata(&self) -> Option<HashMap<String, String>> {
-        let sha256 = (SHA256_METADATA.into(), self.file.sha256.clone());
-        Some([sha256, (JOB_METADATA.into(), self.job.locator().into())].into())
-    }
-
-    async fn send_whole(&self) -> Result<Option<String>> {
+    pub async fn send_whole(&self) -> Result<Option<String>> {
         let (client, span, _turn) = if self.file.size <= SMALL {
             (&self.bucket.clients.quick, self.file.whole().buffered().await?, None)
         } else {
@@ -79,11 +107,14 @@ impl Upload<'_> {
             .put_object()
             .bucket(self.bucket.name())
             .key(&self.key)
-            .set_metadata(self.metadata())
-            .set_if_none_match(self.if_none_match())
+            .set_metadata(Some(self.metadata.clone()))
+            .set_content_type(self.content_type.clone())
+            .set_if_none_match(self.needs.if_none_match())
+            .set_if_match(self.needs.if_match())
             .set_checksum_crc32_c(self.checksum(span.crc32c))
             .content_length(span.size().cast_signed())
             .body(body(span));
+        let request = request.customize().config_override(self.retries.config());
         Ok(request.send().await.map_err(|error| explain(&self.action(), error))?.e_tag)
     }
 
@@ -105,15 +136,16 @@ impl Upload<'_> {
     }
 
     /// Asks once only: a repeat after a lost reply would leave an upload that no one knows of.
-    async fn begin(&self) -> Result<String> {
+    pub async fn begin(&self) -> Result<String> {
         let request = (self.bucket.clients.quick.create_multipart_upload())
             .bucket(self.bucket.name())
             .key(&self.key)
-            .set_metadata(self.metadata())
+            .set_metadata(Some(self.metadata.clone()))
+            .set_content_type(self.content_type.clone())
             .set_checksum_algorithm(self.bucket.send_checksums.then_some(ChecksumAlgorithm::Crc32C))
             .set_checksum_type(self.checksum_type())
             .customize()
-            .config_override(aws_sdk_s3::config::Builder::new().retry_config(RetryConfig::disabled()));
+            .config_override(Retries::None.config());
         let begun = request.send().await.map_err(|error| explain(&self.action(), error))?;
         begun.upload_id.ok_or_else(|| {
             let message = format!("Could not {}: no upload id came.", self.action());
@@ -123,24 +155,34 @@ impl Upload<'_> {
 
     async fn finish(&self, id: &str) -> Result<Option<String>> {
         let numbered = (1..).zip(self.bucket.parts.ranges(self.file.size));
-        let sending = stream::iter(numbered).map(|(number, range)| self.send_part(id, number, range));
-        let mut sent: Vec<_> = sending.buffer_unordered(STREAMS).try_collect().await?;
+        // A part that is under way can outlive an abort. So after a failure none begins, and none is dropped.
+        let has_failed = AtomicBool::new(false);
+        let starting = stream::iter(numbered).take_while(|_| ready(!has_failed.load(Relaxed)));
+        let sending = starting.map(|(number, range)| self.send_part(id, number, range));
+        let ended = sending.buffer_unordered(STREAMS).inspect_err(|_| has_failed.store(true, Relaxed));
+        let mut sent = ended.collect::<Vec<_>>().await.into_iter().collect::<Result<Vec<_>>>()?;
         sent.sort_by_key(|(_, part)| part.part_number);
         let (spans, parts): (Vec<_>, Vec<_>) = sent.into_iter().unzip();
         self.file.check_spans(&spans)?;
+        self.complete(id, parts).await
+    }
+
+    pub async fn complete(&self, id: &str, parts: Vec<CompletedPart>) -> Result<Option<String>> {
         let request = (self.bucket.clients.bulk.complete_multipart_upload())
             .bucket(self.bucket.name())
             .key(&self.key)
             .upload_id(id)
             .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts)).build())
-            .set_if_none_match(self.if_none_match())
+            .set_if_none_match(self.needs.if_none_match())
+            .set_if_match(self.needs.if_match())
             .set_checksum_crc32_c(self.checksum(self.file.crc32c))
             .set_checksum_type(self.checksum_type());
+        let request = request.customize().config_override(self.retries.config());
         Ok(request.send().await.map_err(|error| explain(&self.action(), error))?.e_tag)
     }
 
     /// A part is read twice, as its checksum goes ahead of it and it is too large to hold.
-    async fn send_part(&self, id: &str, number: i32, range: Range<u64>) -> Result<(Span, CompletedPart)> {
+    pub async fn send_part(&self, id: &str, number: i32, range: Range<u64>) -> Result<(Span, CompletedPart)> {
         let _turn = self.bucket.streams.acquire().await;
         let span = self.file.span(range).await?;
         let request = (self.bucket.clients.bulk.upload_part())

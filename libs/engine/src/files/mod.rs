@@ -9,14 +9,16 @@ use outgate_connector::Destination;
 use outgate_connector::files::{FileDestination, OutgoingFile};
 use outgate_gate::Clearance;
 use outgate_model::build::Job;
-use outgate_model::dataset::View;
+use outgate_model::dataset::{Input, View};
 use outgate_model::delivery::DeliveredFile;
 use outgate_model::error::Problem;
 use outgate_model::export::{ExportState, FileExport, OnExisting, Work};
+use outgate_model::place::Place;
 use outgate_proto::{Label, Manifest, ManifestFile};
 use outgate_store::{Db, FileMark, FileQuery, StoreError};
 use pending::Changes;
 use recovery::reconcile_earlier;
+pub(crate) use transfer::Stored;
 use transfer::Transfer;
 
 use crate::{Completion, Engine, Failure, PLANNED_PATHS, Pass, Pinned, Result, complete, earlier};
@@ -73,11 +75,17 @@ pub(crate) async fn run(pass: &Pass, config: &FileExport) -> Result<Completion> 
             changes = pending()?;
         }
         if !changes.is_empty() || writes_manifest {
-            deliver(pass, &mut transfer, changes).await?;
-        }
-        // The manifest goes last because readers take its presence to mean "complete".
-        if writes_manifest {
-            run.fenced(write_manifest(pass, config, view, &*transfer.destination)).await?;
+            let real_folder = pass.guarded(async { Ok(transfer.destination.real_folder().await?) }).await?;
+            let folder = Place::of(&pinned.connection.config, real_folder.as_deref());
+            start(pass, config, view, &folder, &changes)?;
+            // Removals go first, because in a directory a file that left can stand where a new folder must be.
+            run.phase("write");
+            transfer.remove(changes.remove).await?;
+            transfer.send(changes.send).await?;
+            // The manifest goes last because readers take its presence to mean "complete".
+            if writes_manifest {
+                run.fenced(write_manifest(pass, config, view, &folder, &*transfer.destination)).await?;
+            }
         }
     }
     let (export, state) =
@@ -85,7 +93,8 @@ pub(crate) async fn run(pass: &Pass, config: &FileExport) -> Result<Completion> 
     complete(move |db| Ok(db.save_export_state(&export, &state)?))
 }
 
-async fn deliver(pass: &Pass, transfer: &mut Transfer<'_>, changes: Changes) -> Result<()> {
+/// Records what is about to be sent, and where.
+fn start(pass: &Pass, config: &FileExport, view: &View, folder: &Place, changes: &Changes) -> Result<()> {
     let run = &pass.run;
     run.note(|record| {
         record.baseline = Some(pass.pinned.state.baseline());
@@ -93,11 +102,11 @@ async fn deliver(pass: &Pass, transfer: &mut Transfer<'_>, changes: Changes) -> 
         record.expected += changes.counts();
     });
     let cleared = pass.clearance()?;
-    run.write(|db| pass.start_delivery(db, &cleared))?;
-    // Removals go first, because in a directory a file that left can stand where a new folder must be.
-    run.phase("write");
-    transfer.remove(changes.remove).await?;
-    transfer.send(changes.send).await
+    let objects = changes.send.iter().map(|file| (folder.join(&config.key(&file.path)), file.blob.size));
+    run.write(|db| {
+        pass.start_delivery(db, &cleared)?;
+        Ok(db.note_writing(&run.job.rid, objects, &[made_from(view)])?)
+    })
 }
 
 /// Notes what `job` did. Only now does a new address take the place of the old one.
@@ -106,10 +115,15 @@ fn mark(db: &mut Db<'_>, pass: &Pass, job: &Job, marks: &[FileMark]) -> Result<(
     Ok(db.mark_files(job, marks)?)
 }
 
+fn made_from(view: &View) -> Input {
+    Input { view: Some(view.clone()), ..Input::whole(view.dataset_rid.clone()) }
+}
+
 async fn write_manifest(
     pass: &Pass,
     config: &FileExport,
     view: &View,
+    folder: &Place,
     destination: &dyn FileDestination,
 ) -> Result<()> {
     let (run, cleared) = (&pass.run, pass.clearance()?);
@@ -118,6 +132,9 @@ async fn write_manifest(
     if pass.is_resumed() {
         destination.clean_up(&run.job.rid, std::slice::from_ref(&file)).await?;
     }
+    run.write(|db| {
+        Ok(db.note_writing(&run.job.rid, [(folder.join(&file.key), file.size)], &[made_from(view)])?)
+    })?;
     let object = destination.put(&cleared, &run.job.rid, &file, OnExisting::Overwrite).await?;
     let file = DeliveredFile {
         path: MANIFEST.to_owned(),

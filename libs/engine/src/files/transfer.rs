@@ -29,7 +29,7 @@ const SETTLE: Duration = Duration::from_millis(250);
 /// A cancel or a shutdown waits no longer than this for a destination that does not answer.
 const LONGEST_CHECK: Duration = Duration::from_secs(15);
 
-struct Stored(Lake, Blob);
+pub(crate) struct Stored(pub Lake, pub Blob);
 
 impl FileBody for Stored {
     fn read(&self, range: Range<u64>) -> BoxStream<'static, outgate_connector::Result<Bytes>> {

@@ -10,7 +10,7 @@ use parquet::errors::Result;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 
-use crate::types::{EXTENSION, map_leaves, plain_fields};
+use crate::types::{JSON, map_leaves, plain_fields, with_extension};
 
 pub(super) struct Layout {
     pub descriptor: SchemaDescriptor,
@@ -48,10 +48,8 @@ impl Layout {
         let root = descriptor.root_schema_ptr();
         let roots: HashMap<_, _> = root.get_fields().iter().map(|root| (root.name(), root)).collect();
         let plain = plain_fields(&retype(&meaning));
-        let plain = plain
-            .iter()
-            .map(|field| with_extension(field, roots.get(field.name().as_str()).copied()))
-            .collect();
+        let plain =
+            plain.iter().map(|field| marked(field, roots.get(field.name().as_str()).copied())).collect();
         Ok(Layout {
             decoded: retype(&decoded),
             plain,
@@ -79,13 +77,13 @@ fn meaning(data_type: DataType, column: &ColumnDescriptor) -> DataType {
     }
 }
 
-fn with_extension(field: &Field, root: Option<&TypePtr>) -> Field {
+fn marked(field: &Field, root: Option<&TypePtr>) -> Field {
     let name = match (field.data_type(), root.and_then(|root| root.get_basic_info().logical_type_ref())) {
         (DataType::FixedSizeBinary(16), Some(LogicalType::Uuid)) => "arrow.uuid",
-        (DataType::Utf8, Some(LogicalType::Json)) => "arrow.json",
+        (DataType::Utf8, Some(LogicalType::Json)) => JSON,
         _ => return field.clone(),
     };
-    field.clone().with_metadata(HashMap::from([(EXTENSION.to_owned(), name.to_owned())]))
+    with_extension(field.clone(), name)
 }
 
 /// The decoder drops an interval's months, so intervals are read as the twelve bytes that they are.

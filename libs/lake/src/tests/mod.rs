@@ -1,4 +1,5 @@
 mod blobs;
+mod ingest;
 mod parquet_files;
 mod text_files;
 
@@ -42,7 +43,7 @@ impl Dataset {
         let fields: Vec<_> =
             columns.map(|(name, kind)| Field::new(name, kind.parse().unwrap(), true)).collect();
         let schema = foundry_schema(&Schema::new(fields));
-        self.declared = Some(DeclaredSchema { schema, reader, csv: Default::default() });
+        self.declared = Some(DeclaredSchema { schema, reader, csv: Default::default(), detected: None });
         self
     }
 

@@ -15,7 +15,7 @@ async fn people(reader: DataframeReader, bytes: impl Into<Vec<u8>>) -> Dataset {
     Dataset::of([("f", bytes)]).await.with_schema(reader, "id: Int64; name: Utf8")
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+pub(super) fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(vec![], Default::default());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
@@ -68,7 +68,6 @@ async fn a_file_that_cannot_be_read_says_where_and_why() {
         (Csv, "id,name\n1,\"a\"b\n".into(), "line 2 has text after a closing quote"),
         (Csv, "id,name\n\n1,a\nNA,b\n".into(), "row 2 (line 4), column `id`"),
         (Csv, b"id,name\n1,\xc5\n".into(), "line 2 is not UTF-8"),
-        (Csv, utf16("\u{feff}id,name\n"), "line 1 is not UTF-8"),
         (Csv, utf16("id,name\n"), "line 1 is not UTF-8"),
         (Csv, ",".repeat(MAX_COLUMNS).into(), "more than 10000 fields"),
         (Csv, gzip("id,name\n1,a\n")[..20].into(), "`f` is damaged"),

@@ -3,87 +3,99 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::io::{BufRead, Read};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListArray, MapArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, FieldRef, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::parse::parse_text;
-use super::{MAX_ROW_BYTES, TextFile};
+use super::chunks::Chunk;
+use super::parse::{Spelling, parse_cells, parse_text};
+use super::{TextFile, Typing};
 use crate::error::Misfit;
 use crate::hive::partitions;
-use crate::pipe::Sink;
-use crate::scan::Decoded;
-use crate::types::check_names;
+use crate::types::{JSON, check_names, extension};
 use crate::{BATCH_BYTES, BATCH_ROWS, Result};
 
-pub(crate) fn read(file: &TextFile, sink: Sink<Decoded>) -> Result<()> {
-    let folders = partitions(file.path)?;
-    let wanted: HashSet<_> = file.wanted.iter().map(|field| field.name()).collect();
-    let (mut input, mut line, mut offset) = (file.open()?, 0, 0);
-    loop {
-        let (lines, texts) = read_lines(file, &mut input, &mut line)?;
-        if lines.is_empty() {
-            return Ok(());
-        }
-        let mut members = Members::new(file.declared);
-        for (line, text) in lines.iter().zip(&texts) {
-            let object = serde_json::from_str(text).map_err(|_| {
-                file.refuse(format!(
+pub(crate) struct Rows<'a> {
+    pub objects: Vec<Object<'a>>,
+    pub lines: Vec<u64>,
+}
+
+pub(super) fn each_batch(
+    file: &TextFile,
+    chunk: &Chunk,
+    width: usize,
+    visit: &mut dyn FnMut(&Rows) -> Result<()>,
+) -> Result<()> {
+    // Files that were joined have a byte-order mark where each began.
+    let texts = chunk.text.split('\n').map(|text| text.trim_start_matches('\u{feff}'));
+    let mut texts =
+        texts.zip(chunk.first_line..).filter(|(text, _)| !text.trim_ascii().is_empty()).peekable();
+    while texts.peek().is_some() {
+        let (mut rows, mut size) = (Rows { objects: vec![], lines: vec![] }, 0);
+        while let Some((text, line)) = texts.next_if(|_| rows.lines.len() < BATCH_ROWS && size < BATCH_BYTES)
+        {
+            rows.objects.push(serde_json::from_str(text).map_err(|_| match text.contains('\0') {
+                true => file.wrong_encoding(line),
+                false => file.refuse(format!(
                     "line {line} is not one whole JSON object. Write each row as an object on a line of its own, with \
                      no array around them, and NaN as a string"
-                ))
-            })?;
+                )),
+            })?);
+            rows.lines.push(line);
+            size += text.len() + width * size_of::<&str>();
+        }
+        visit(&rows)?;
+    }
+    Ok(())
+}
+
+type Column<'r> = (&'r Field, Vec<Option<&'r str>>);
+
+impl Rows<'_> {
+    pub(super) fn columns<'r>(
+        &'r self,
+        file: &TextFile,
+        typing: Typing<'r>,
+        is_first: bool,
+    ) -> Result<Vec<Column<'r>>> {
+        let mut members = Members::new(typing.declared);
+        for (line, object) in self.lines.iter().zip(&self.objects) {
             members
                 .push(Some(object))
                 .map_err(|problem| file.refuse(format!("on line {line}, {problem}")))?;
         }
         let has_other_members = !members.undeclared.is_empty();
         let columns = members.finish().map_err(|problem| file.refuse(problem))?;
-        if offset == 0 && has_other_members && columns.iter().flatten().all(Option::is_none) {
+        if is_first && has_other_members && columns.iter().flatten().all(Option::is_none) {
             return Err(file.refuse(
                 "its objects have none of the schema's columns. Put a schema that matches them, or write each \
                  row as an object on a line of its own",
             ));
         }
-        let cells = file.declared.iter().map(Arc::as_ref).zip(columns).filter(|(field, cells)| {
+        let folders = partitions(&file.path)?;
+        let wanted: HashSet<_> = typing.wanted.iter().map(|field| field.name()).collect();
+        let columns = typing.declared.iter().map(Arc::as_ref).zip(columns).filter(|(field, cells)| {
             let from_folder = folders.iter().any(|folder| &folder.name == field.name())
                 && cells.iter().all(Option::is_none);
             !from_folder && wanted.contains(field.name())
         });
-        sink(file.decode(offset, &lines, cells, parse_json)?)?;
-        offset += lines.len() as u64;
+        Ok(columns.collect())
     }
-}
-
-/// One batch of lines that are not blank, with their numbers.
-fn read_lines(file: &TextFile, input: &mut dyn BufRead, line: &mut u64) -> Result<(Vec<u64>, Vec<String>)> {
-    let (mut lines, mut texts, mut size) = (Vec::new(), Vec::new(), 0);
-    while lines.len() < BATCH_ROWS && size < BATCH_BYTES {
-        let mut bytes = Vec::new();
-        let mut bounded = Read::take(&mut *input, MAX_ROW_BYTES as u64 + 1);
-        *line += 1;
-        match bounded.read_until(b'\n', &mut bytes).map_err(|error| file.unreadable(error))? {
-            0 => break,
-            length if length > MAX_ROW_BYTES => return Err(file.too_long(*line)),
-            _ if bytes.trim_ascii().is_empty() => continue,
-            length => size += length + file.declared.len() * size_of::<&str>(),
-        }
-        lines.push(*line);
-        texts.push(String::from_utf8(bytes).map_err(|_| file.not_utf8(*line))?);
-    }
-    Ok((lines, texts))
 }
 
 /// Types values that are JSON text. A string is read as the same text in CSV would be.
-pub(super) fn parse_json(values: &[Option<&str>], to: &DataType) -> Result<ArrayRef, Misfit> {
+pub(super) fn parse_json(
+    values: &[Option<&str>],
+    to: &Field,
+    spelling: &Spelling,
+) -> Result<ArrayRef, Misfit> {
     let values: Vec<_> = values.iter().map(|value| value.filter(|text| *text != "null")).collect();
     let nulls = Some(values.iter().map(Option::is_some).collect::<NullBuffer>());
-    match to {
+    match to.data_type() {
         DataType::List(item) => {
             let lists: Vec<Option<Vec<&RawValue>>> = parse_all(&values, "an array")?;
             let items: Vec<_> = lists.iter().flatten().flatten().map(|item| Some(item.get())).collect();
@@ -92,27 +104,32 @@ pub(super) fn parse_json(values: &[Option<&str>], to: &DataType) -> Result<Array
             Ok(Arc::new(ListArray::try_new(
                 item.clone(),
                 offsets,
-                parse_json(&items, item.data_type())?,
+                parse_json(&items, item, spelling)?,
                 nulls,
             )?))
         }
         DataType::Struct(fields) => {
+            let objects: Vec<Option<Object>> = parse_all(&values, "an object")?;
             let mut members = Members::new(fields);
-            parse_all(&values, "an object")?
-                .into_iter()
-                .try_for_each(|object| members.push(object))
-                .map_err(Misfit::new)?;
+            objects.iter().try_for_each(|object| members.push(object.as_ref())).map_err(Misfit::new)?;
             let columns = members.finish().map_err(Misfit::new)?.into_iter().zip(fields);
             let columns = columns
-                .map(|(cells, field)| parse_json(&cells, field.data_type()))
+                .map(|(cells, field)| parse_json(&cells, field, spelling))
                 .collect::<Result<_, _>>()?;
             Ok(Arc::new(StructArray::try_new(fields.clone(), columns, nulls)?))
         }
-        DataType::Map(entry, _) => parse_maps(parse_all(&values, "an object")?, entry, nulls),
-        _ => {
+        DataType::Map(entry, _) => parse_maps(parse_all(&values, "an object")?, entry, nulls, spelling),
+        _ if extension(to) == Some(JSON) => parse_text(&values, to.data_type(), spelling),
+        leaf => {
+            // A bare number has a point, however those in strings are written.
+            let respells = spelling.decimal_separator == Some(',') && leaf.is_numeric();
+            let text = |json| match unquote(json)? {
+                bare if respells && bare == json => Ok(bare.replace('.', ",").into()),
+                text => Ok::<_, Misfit>(text),
+            };
             let texts =
-                values.iter().map(|value| value.map(unquote).transpose()).collect::<Result<Vec<_>, _>>()?;
-            parse_text(&texts.iter().map(Option::as_deref).collect::<Vec<_>>(), to)
+                values.iter().map(|value| value.map(text).transpose()).collect::<Result<Vec<_>, _>>()?;
+            parse_cells(&texts.iter().map(Option::as_deref).collect::<Vec<_>>(), to, spelling)
         }
     }
 }
@@ -121,6 +138,7 @@ fn parse_maps(
     maps: Vec<Option<Object>>,
     entry: &FieldRef,
     nulls: Option<NullBuffer>,
+    spelling: &Spelling,
 ) -> Result<ArrayRef, Misfit> {
     let DataType::Struct(fields) = entry.data_type() else {
         return Err(Misfit::new("the map has no entries"));
@@ -129,7 +147,7 @@ fn parse_maps(
     let (keys, values): (Vec<_>, Vec<_>) =
         pairs.map(|(key, value)| (Some(key.0.as_ref()), Some(value.get()))).unzip();
     let columns =
-        vec![parse_text(&keys, fields[0].data_type())?, parse_json(&values, fields[1].data_type())?];
+        vec![parse_text(&keys, fields[0].data_type(), spelling)?, parse_json(&values, &fields[1], spelling)?];
     let offsets =
         OffsetBuffer::from_lengths(maps.iter().map(|map| map.as_ref().map_or(0, |object| object.0.len())));
     let entries = StructArray::try_new(fields.clone(), columns, None)?;
@@ -148,7 +166,7 @@ fn parse_all<'a, T: Deserialize<'a>>(
     values.iter().map(|value| value.map(parse).transpose()).collect()
 }
 
-fn unquote(json: &str) -> Result<Cow<'_, str>, Misfit> {
+pub(crate) fn unquote(json: &str) -> Result<Cow<'_, str>, Misfit> {
     if !json.starts_with('"') {
         return Ok(json.into());
     }
@@ -161,7 +179,7 @@ struct Members<'a> {
     fields: &'a Fields,
     positions: HashMap<&'a str, usize>,
     columns: Vec<Vec<Option<&'a str>>>,
-    undeclared: HashSet<Cow<'a, str>>,
+    undeclared: HashSet<&'a str>,
 }
 
 impl<'a> Members<'a> {
@@ -170,9 +188,9 @@ impl<'a> Members<'a> {
         Self { fields, positions, columns: vec![Vec::new(); fields.len()], undeclared: HashSet::new() }
     }
 
-    fn push(&mut self, object: Option<Object<'a>>) -> Result<(), String> {
+    fn push(&mut self, object: Option<&'a Object<'a>>) -> Result<(), String> {
         self.columns.iter_mut().for_each(|column| column.push(None));
-        for (Text(name), value) in object.into_iter().flat_map(|object| object.0) {
+        for (Text(name), value) in object.into_iter().flat_map(|object| &object.0) {
             match self.positions.get(name.as_ref()).and_then(|position| self.columns[*position].last_mut()) {
                 Some(Some(_)) => return Err(format!("an object has `{name}` twice. Remove one")),
                 Some(cell) => *cell = Some(value.get()),
@@ -185,19 +203,18 @@ impl<'a> Members<'a> {
     fn finish(self) -> Result<Vec<Vec<Option<&'a str>>>, String> {
         let always_given =
             self.fields.iter().zip(&self.columns).filter(|(_, cells)| cells.iter().all(Option::is_some));
-        let names = always_given
-            .map(|(field, _)| field.name().as_str())
-            .chain(self.undeclared.iter().map(AsRef::as_ref));
+        let names =
+            always_given.map(|(field, _)| field.name().as_str()).chain(self.undeclared.iter().copied());
         check_names(self.fields, names)?;
         Ok(self.columns)
     }
 }
 
 #[derive(serde::Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(crate) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 /// An object's members in order, repeats included.
-struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
+pub(crate) struct Object<'a>(pub Vec<(Text<'a>, &'a RawValue)>);
 
 impl<'a> Deserialize<'a> for Object<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {

@@ -19,18 +19,17 @@ pub(super) fn scaled(text: &str, scale: i8) -> Option<i256> {
         return None;
     }
     let kept = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
-    let ten = i256::from_i128(10);
+    let (ten, sign) = (i256::from_i128(10), if mantissa.starts_with('-') { -1 } else { 1 });
     let (mut value, mut count) = (i256::ZERO, 0);
     for digit in digits().map(|byte| byte - b'0') {
         if count < kept {
-            value = value.checked_mul(ten)?.checked_add(i256::from_i128(digit.into()))?;
+            value = value.checked_mul(ten)?.checked_add(i256::from_i128(sign * i128::from(digit)))?;
             count += 1;
         } else if digit != 0 {
             return None;
         }
     }
-    value = (0..(kept - count).min(MAX_DIGITS + 2)).try_fold(value, |value, _| value.checked_mul(ten))?;
-    Some(if mantissa.starts_with('-') { value.wrapping_neg() } else { value })
+    (0..(kept - count).min(MAX_DIGITS + 2)).try_fold(value, |value, _| value.checked_mul(ten))
 }
 
 /// Takes `2004.0` too, which is how pandas writes the integers of a column that has nulls.
@@ -39,11 +38,31 @@ pub(super) fn integer<T: FromStr + TryFrom<i128>>(text: &str) -> Option<T> {
 }
 
 /// The nearest float, unless that is zero or infinite and the number is neither.
-pub(super) fn float<T: FromStr + Into<f64> + Copy>(text: &str) -> Option<T> {
+pub(crate) fn float<T: FromStr + Into<f64> + Copy>(text: &str) -> Option<T> {
     let value: T = text.parse().ok()?;
     let wide: f64 = value.into();
     let has_magnitude = || {
         text.bytes().take_while(|byte| !matches!(byte, b'e' | b'E')).any(|byte| matches!(byte, b'1'..=b'9'))
     };
     (!((wide == 0.0 || wide.is_infinite()) && has_magnitude())).then_some(value)
+}
+
+/// A number with this decimal separator and perhaps marks between its thousands, as plain digits and a point.
+/// Only the marks are checked.
+pub(crate) fn plain(text: &str, separator: char) -> Option<String> {
+    let (whole, fraction) =
+        text.split_once(separator).map_or((text, None), |(whole, rest)| (whole, Some(rest)));
+    let is_mark = |c: &char| matches!(c, ',' | '.' | ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’');
+    let mut plain = whole.to_owned();
+    if let Some(mark) = whole.chars().find(is_mark) {
+        let mut groups = whole.strip_prefix(['-', '+']).unwrap_or(whole).split(mark);
+        let are_digits = |group: &str| group.bytes().all(|byte| byte.is_ascii_digit());
+        groups
+            .next()
+            .filter(|first| (1..=3).contains(&first.len()) && !first.starts_with('0') && are_digits(first))?;
+        groups.all(|group| group.len() == 3 && are_digits(group)).then_some(())?;
+        plain.retain(|c| c != mark);
+    }
+    plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
+    Some(plain)
 }

@@ -1,53 +1,57 @@
-//! Dates and times from text, exactly or not at all. The year comes first: `01/02/2024` could be two days.
+//! Dates and times from text, exactly or not at all.
 
-use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
-use arrow::datatypes::TimeUnit;
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
+use arrow::compute::kernels::cast_utils::string_to_datetime;
+use arrow::datatypes::{Date32Type, TimeUnit};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 
+use super::moment::{self, Moment};
 use super::number::scaled;
+use super::parse::Spelling;
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
-const SECONDS_PER_DAY: i64 = 86_400;
-/// What Arrow's parser does not take: years past 9999, slashes, and times without seconds.
-const OTHER_FORMATS: [&str; 5] =
-    ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y/%m/%d %H:%M:%S%.f", "%Y/%m/%d %H:%M"];
+
+/// The time as it is written, and its offset in seconds.
+fn local(text: &str, spelling: &Spelling) -> Option<(NaiveDateTime, Option<i32>)> {
+    let Some(Moment { day, nanos, offset }) = Moment::parse(text) else { return unusual(text) };
+    let midnight = day.date(spelling.date_order)?.and_time(NaiveTime::MIN);
+    Some((nanos.map_or(midnight, |nanos| midnight + TimeDelta::nanoseconds(nanos)), offset))
+}
+
+/// Years past 9999 or before 1, and zones by name.
+fn unusual(text: &str) -> Option<(NaiveDateTime, Option<i32>)> {
+    let year_digits = text.trim_start_matches(['+', '-']).bytes().take_while(u8::is_ascii_digit).count();
+    if year_digits < 4 || has_digits_past_nanoseconds(text) {
+        return None;
+    }
+    let without_zone =
+        text.parse().or_else(|_| text.parse().map(|day: NaiveDate| day.and_time(NaiveTime::MIN)));
+    let by_name = || string_to_datetime(&Utc, text).ok().filter(|_| text.ends_with(char::is_alphabetic));
+    let with_zone = || Some((text.parse::<DateTime<Utc>>().ok().or_else(by_name)?.naive_utc(), Some(0)));
+    let found = without_zone.ok().map(|local| (local, None)).or_else(with_zone);
+    // More than a second's worth is a leap second.
+    found.filter(|(local, _)| i128::from(local.and_utc().timestamp_subsec_nanos()) < NANOS_PER_SECOND)
+}
 
 /// Days since 1970. A spreadsheet's midnight is taken as its date.
-pub(super) fn date(text: &str) -> Option<i32> {
-    let seconds = timestamp(text, TimeUnit::Second, false)?;
-    i32::try_from(seconds / SECONDS_PER_DAY).ok().filter(|_| seconds % SECONDS_PER_DAY == 0)
+pub(super) fn date(text: &str, spelling: &Spelling) -> Option<i32> {
+    let (local, offset) = local(text, spelling)?;
+    (local.time() == NaiveTime::MIN && offset.is_none()).then(|| Date32Type::from_naive_date(local.date()))
 }
 
-/// Where the column has a zone, a time without one is UTC. Where it has none, a time with one is refused.
-pub(super) fn timestamp(text: &str, unit: TimeUnit, zoned: bool) -> Option<i64> {
-    let has_zone = || {
-        text.split_once(':')
-            .is_some_and(|(_, rest)| rest.contains(|c: char| !c.is_ascii_digit() && !matches!(c, ':' | '.')))
+/// Where the column has a zone, a time without one is in the spelling's, or else in UTC; one that a change of the
+/// clocks skips or repeats there is refused. Where the column has none, a time with one is refused.
+pub(super) fn timestamp(text: &str, unit: TimeUnit, zoned: bool, spelling: &Spelling) -> Option<i64> {
+    let (local, offset) = local(text, spelling).filter(|(_, offset)| zoned || offset.is_none())?;
+    let instant = match spelling.zone.filter(|_| zoned && offset.is_none()) {
+        Some(zone) => local.and_local_timezone(zone).single()?.to_utc(),
+        None => local.and_utc(),
     };
-    if has_digits_past_nanoseconds(text) || (!zoned && has_zone()) {
-        return None;
-    }
-    let instant = string_to_datetime(&Utc, text).ok().or_else(|| other_instant(text))?;
-    // More than a second's worth is a leap second, which a count from 1970 has no place for.
-    let nanos =
-        Some(i128::from(instant.timestamp_subsec_nanos())).filter(|nanos| *nanos < NANOS_PER_SECOND)?;
-    in_unit(i128::from(instant.timestamp()) * NANOS_PER_SECOND + nanos, unit)
-}
-
-fn other_instant(text: &str) -> Option<DateTime<Utc>> {
-    let year_digits = text.trim_start_matches(['+', '-']).bytes().take_while(u8::is_ascii_digit).count();
-    if year_digits < 4 {
-        return None;
-    }
-    let day = |format| Some(NaiveDate::parse_from_str(text, format).ok()?.and_time(NaiveTime::MIN));
-    let local = OTHER_FORMATS.iter().find_map(|format| NaiveDateTime::parse_from_str(text, format).ok());
-    let local = local.or_else(|| ["%Y-%m-%d", "%Y/%m/%d"].into_iter().find_map(day));
-    local.map(|local| local.and_utc()).or_else(|| text.parse().ok())
+    let seconds = instant.timestamp() - i64::from(offset.unwrap_or(0));
+    in_unit(i128::from(seconds) * NANOS_PER_SECOND + i128::from(instant.timestamp_subsec_nanos()), unit)
 }
 
 pub(super) fn time_of_day(text: &str, unit: TimeUnit) -> Option<i64> {
-    let nanos = string_to_time_nanoseconds(text).ok().filter(|_| !has_digits_past_nanoseconds(text))?;
-    in_unit(nanos.into(), unit)
+    in_unit(moment::time_of_day(text)?.into(), unit)
 }
 
 /// ISO 8601 in seconds, such as `-PT90.5S`, which is how durations are written out.

@@ -106,9 +106,11 @@ fn conform_leaf(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Misfit> {
         | (FixedSizeBinary(_), Binary)
         | (Float16, Float32 | Float64)
         | (Float32, Float64) => cast(array, to),
-        (Utf8 | LargeUtf8 | Utf8View, _) => {
-            parse_text(&cast(array, &Utf8)?.as_string::<i32>().iter().collect::<Vec<_>>(), to)
-        }
+        (Utf8 | LargeUtf8 | Utf8View, _) => parse_text(
+            &cast(array, &Utf8)?.as_string::<i32>().iter().collect::<Vec<_>>(),
+            to,
+            &Default::default(),
+        ),
         (FixedSizeBinary(12), Interval(IntervalUnit::MonthDayNano)) => {
             Ok(intervals(array.as_fixed_size_binary()))
         }

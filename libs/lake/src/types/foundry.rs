@@ -2,18 +2,22 @@
 //!
 //! Foundry has no time of day, duration, interval, or timestamp in nanoseconds or without a zone. Such a
 //! column names its Arrow type in `customMetadata.arrowType`, so that getting a schema and putting it back
-//! changes no value.
+//! changes no value. Text that holds JSON is marked by `customMetadata.json`.
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
 use outgate_model::schema::{DataframeReader, DatasetSchema, DeclaredSchema, FieldSchema, FieldType};
+use serde_json::json;
 
 use super::widen::decimal;
-use super::{MAX_NESTING, check_fields, map_entries, map_type, plain_fields, too_deep};
+use super::{
+    JSON, MAX_NESTING, check_fields, extension, map_entries, map_type, plain_fields, too_deep, with_extension,
+};
 use crate::{LakeError, Result};
 
 const ARROW_TYPE: &str = "arrowType";
+const IS_JSON: &str = "json";
 
 pub fn foundry_schema(schema: &Schema) -> DatasetSchema {
     DatasetSchema { field_schema_list: named_fields(&plain_fields(schema.fields())) }
@@ -44,8 +48,10 @@ fn foundry_field(field: &Field) -> FieldSchema {
         name: None,
         nullable: field.is_nullable(),
         user_defined_type_class: None,
-        custom_metadata: needs_arrow_type(data_type)
-            .then(|| serde_json::json!({ ARROW_TYPE: data_type.to_string() })),
+        custom_metadata: match extension(field) {
+            Some(JSON) => Some(json!({ IS_JSON: true })),
+            _ => needs_arrow_type(data_type).then(|| json!({ ARROW_TYPE: data_type.to_string() })),
+        },
         array_subtype: if let DataType::List(item) = data_type { Some(inner(item)) } else { None },
         precision,
         scale,
@@ -125,7 +131,13 @@ fn arrow_fields(fields: &[FieldSchema], depth: usize) -> Result<Fields, String> 
     let convert = |(index, field): (usize, &FieldSchema)| {
         let name =
             field.name.as_deref().ok_or_else(|| format!("field {} has no name. Give it one", index + 1))?;
-        Ok(Field::new(name, arrow_type(field, name, depth)?, field.nullable))
+        let is_json = field.custom_metadata.as_ref().is_some_and(|metadata| metadata[IS_JSON] == true);
+        let converted = Field::new(name, arrow_type(field, name, depth)?, field.nullable);
+        Ok(if is_json && depth == 0 && field.kind == FieldType::String {
+            with_extension(converted, JSON)
+        } else {
+            converted
+        })
     };
     fields.iter().enumerate().map(convert).collect()
 }

@@ -18,6 +18,25 @@ pub const MAX_NESTING: usize = 32;
 /// The field metadata that tells a UUID from other bytes, and JSON from other text.
 pub(crate) const EXTENSION: &str = "ARROW:extension:name";
 
+pub(crate) const JSON: &str = "arrow.json";
+pub(crate) const WKT: &str = "geoarrow.wkt";
+
+pub(crate) fn extension(field: &Field) -> Option<&str> {
+    field.metadata().get(EXTENSION).map(String::as_str)
+}
+
+pub(crate) fn with_extension(field: Field, name: &str) -> Field {
+    field.with_metadata(HashMap::from([(EXTENSION.to_owned(), name.to_owned())]))
+}
+
+/// A name, whatever its case and spacing.
+pub(crate) fn letters(name: &str) -> String {
+    name.chars()
+        .filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-'))
+        .flat_map(char::to_lowercase)
+        .collect()
+}
+
 /// The same columns in the layouts that tables use: `Utf8`, `Binary`, `List`, `Decimal128` or `Decimal256`,
 /// `Float32` or `Float64`, and no dictionaries. Nested fields are nullable, apart from a map's keys.
 pub fn plain_schema(schema: &Schema) -> Result<SchemaRef> {
@@ -127,12 +146,6 @@ pub(crate) fn check_names<'a>(
     declared: &Fields,
     found: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), String> {
-    let letters = |name: &str| -> String {
-        name.chars()
-            .filter(|c| !c.is_whitespace() && !matches!(c, '_' | '-'))
-            .flat_map(char::to_lowercase)
-            .collect()
-    };
     let mut extra: HashSet<&str> = found.into_iter().collect();
     let missing: Vec<_> =
         declared.iter().map(|field| field.name()).filter(|name| !extra.remove(name.as_str())).collect();

@@ -1,15 +1,19 @@
 //! How an outside system is reached.
 
 mod database;
+mod gcs;
 mod kafka;
 mod s3;
 mod secret;
+mod sftp;
 
 pub use database::DatabaseConfig;
+pub use gcs::GcsConfig;
 pub use kafka::*;
 pub use s3::*;
 pub use secret::{ENVIRONMENT_PREFIX, Secret};
 use serde::{Deserialize, Serialize};
+pub use sftp::SftpConfig;
 use utoipa::ToSchema;
 
 use crate::decision::Approval;
@@ -21,6 +25,8 @@ use crate::ids::Rid;
 pub enum ConnectionConfig {
     Directory(LocalConfig),
     S3(S3Config),
+    Gcs(GcsConfig),
+    Sftp(SftpConfig),
     Sqlite(LocalConfig),
     Postgres(DatabaseConfig),
     Mysql(DatabaseConfig),
@@ -59,7 +65,7 @@ impl ConnectionConfig {
 
     pub fn receives(&self) -> DestinationKind {
         match self {
-            Self::Directory(_) | Self::S3(_) => DestinationKind::File,
+            Self::Directory(_) | Self::S3(_) | Self::Gcs(_) | Self::Sftp(_) => DestinationKind::File,
             Self::Sqlite(_) | Self::Postgres(_) | Self::Mysql(_) => DestinationKind::Table,
             Self::Kafka(_) => DestinationKind::Stream,
         }
@@ -70,6 +76,8 @@ impl ConnectionConfig {
         match self {
             Self::Directory(local) | Self::Sqlite(local) => local.path.clone(),
             Self::S3(s3) => s3.address(),
+            Self::Gcs(gcs) => gcs.address(),
+            Self::Sftp(sftp) => sftp.address(),
             Self::Postgres(database) | Self::Mysql(database) => database.address(),
             Self::Kafka(kafka) => kafka.address(),
         }
@@ -80,6 +88,10 @@ impl ConnectionConfig {
         match self {
             Self::Directory(_) | Self::Sqlite(_) => vec![],
             Self::S3(s3) => s3.secret_mut().map(|key| ("secretAccessKey", key)).into_iter().collect(),
+            Self::Gcs(gcs) => {
+                gcs.service_account_key.iter_mut().map(|key| ("serviceAccountKey", key)).collect()
+            }
+            Self::Sftp(sftp) => sftp.secrets_mut(),
             Self::Postgres(database) | Self::Mysql(database) => {
                 database.password.iter_mut().map(|password| ("password", password)).collect()
             }
@@ -96,7 +108,11 @@ impl ConnectionConfig {
     }
 
     pub fn uses_machine_identity(&self) -> bool {
-        matches!(self, Self::S3(s3) if s3.uses_machine_identity())
+        match self {
+            Self::S3(s3) => s3.uses_machine_identity(),
+            Self::Gcs(gcs) => gcs.uses_machine_identity(),
+            _ => false,
+        }
     }
 
     /// The schemas that table exports are narrowed to, if they are.

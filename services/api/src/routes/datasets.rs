@@ -9,7 +9,7 @@ use crate::openapi::Operation;
 use crate::route::{Route, delete, get, post, put};
 
 from_query!(OnBranch, FileRange, ListFiles, ChangeFile, GetSchema, ReadTable);
-from_body!(CreateDataset, CreateBranch, CreateTransaction, PutSchema);
+from_body!(CreateDataset, CreateBranch, CreateTransaction, DetectSchema, PutSchema);
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -29,6 +29,7 @@ pub(super) fn routes() -> Vec<Route> {
         get("datasets/{rid}/files/{path}/content", App::file_content, "Download a file"),
         upload(),
         get("datasets/{rid}/getSchema", App::get_schema, "Get the table schema"),
+        post("datasets/{rid}/detectSchema", App::detect_schema, "Set the table schema from its text files"),
         put("datasets/{rid}/putSchema", App::put_schema, "Set the table schema"),
         get("datasets/{rid}/readTable", App::read_table, "Download the rows, as CSV or Arrow"),
     ]

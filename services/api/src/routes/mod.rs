@@ -5,7 +5,9 @@ mod audit;
 mod datasets;
 mod exports;
 mod filesystem;
+mod imports;
 mod lineage;
+mod objects;
 mod orchestration;
 mod queries;
 mod streams;
@@ -19,7 +21,9 @@ pub(crate) fn all() -> Vec<Route> {
         datasets::routes,
         exports::routes,
         filesystem::routes,
+        imports::routes,
         lineage::routes,
+        objects::routes,
         orchestration::routes,
         queries::routes,
         streams::routes,

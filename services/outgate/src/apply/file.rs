@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use outgate_model::export::ExportConfig;
+use outgate_model::import::ImportConfig;
 use outgate_model::query::{OutputFormat, Placement};
 use outgate_model::schema::DataframeReader;
 use outgate_model::stream::{Retention, StreamType};
@@ -51,6 +52,7 @@ pub struct File {
     pub datasets: Vec<Dataset>,
     pub streams: Vec<Stream>,
     pub connections: Vec<Connection>,
+    pub imports: Vec<Import>,
     pub queries: Vec<Query>,
     pub exports: Vec<Export>,
     pub flows: Vec<Flow>,
@@ -140,6 +142,14 @@ labelled! {
 }
 
 resources! {
+    pub struct Import {
+        #[serde(alias = "from")]
+        pub connection: String,
+        pub dataset: String,
+        pub placement: Option<Placement>,
+        pub config: ImportConfig,
+    }
+
     pub struct Query {
         pub sql: String,
         #[serde(default)]

@@ -76,6 +76,7 @@ fn walk(mut pass: Pass<'_>, file: &File) -> Result<Vec<Difference>> {
     file.datasets.iter().try_for_each(|it| pass.dataset(it).map(drop))?;
     file.streams.iter().try_for_each(|it| pass.stream(it).map(drop))?;
     file.connections.iter().try_for_each(|it| pass.connection(it).map(drop))?;
+    file.imports.iter().try_for_each(|it| pass.import(it).map(drop))?;
     file.queries.iter().try_for_each(|it| pass.query(it).map(drop))?;
     file.exports.iter().try_for_each(|it| pass.export(it).map(drop))?;
     file.flows.iter().try_for_each(|it| pass.flow(it).map(drop))?;
@@ -98,7 +99,7 @@ fn check_names(pass: &Pass<'_>, file: &File) -> Result<()> {
     each!(markings => |name| anyhow::Ok(format!("The marking {name}")));
     each!(organizations => |name| anyhow::Ok(format!("The organization {name}")));
     each!(folders, datasets, streams, connections => |name| pass.path(name));
-    each!(queries, exports, flows, schedules => |name| pass.path(name));
+    each!(imports, queries, exports, flows, schedules => |name| pass.path(name));
     ensure!(!seen.is_empty(), "It declares nothing. Add a list such as `datasets:` or `exports:`.");
     Ok(())
 }

@@ -1,13 +1,17 @@
-//! Queries, exports, flows and schedules.
+//! Imports, queries, exports, flows and schedules.
 
 use anyhow::Result;
 use outgate_model::build::BuildOptions;
 use outgate_model::ids::Rid;
-use outgate_model::query::DEFAULT_TIME_LIMIT_SECONDS;
-use outgate_model::resource::ResourceKind::{Connection, Dataset, Export, Flow, Query, Schedule, Stream};
+use outgate_model::import::ImportConfig;
+use outgate_model::query::{DEFAULT_TIME_LIMIT_SECONDS, Placement};
+use outgate_model::resource::ResourceKind::{
+    Connection, Dataset, Export, Flow, Import, Query, Schedule, Stream,
+};
 use outgate_wire::builds::{BuildTarget, CreateBuild};
 use outgate_wire::exports::{self, SaveExport};
 use outgate_wire::flows::{self, SaveFlow};
+use outgate_wire::imports::{self, SaveImport};
 use outgate_wire::queries::{self, SaveQuery};
 use outgate_wire::schedules::{self, SaveSchedule};
 use serde::Serialize;
@@ -52,6 +56,32 @@ impl Pass<'_> {
             self.api.act::<Value>(&format!("{route}/{}{verb}", if new { "" } else { "un" }))?;
         }
         Ok(())
+    }
+
+    pub fn import(&mut self, it: &file::Import) -> Result<Rid> {
+        self.resource(Import, &it.name, &it.roles, |pass, place| {
+            let new = SaveImport {
+                display_name: place.name.clone(),
+                parent_folder_rid: Some(place.folder.clone()),
+                connection_rid: pass.find(&[Connection], &it.connection)?.1,
+                dataset_rid: pass.find(&[Dataset], &it.dataset)?.1,
+                placement: Some(it.placement.unwrap_or(Placement::Append)),
+                config: it.config.clone(),
+            };
+            let old = pass.fetch::<imports::Import>(place)?.map(resave::import);
+            pass.save(place, old, new, |it| {
+                // As text, because here `false` is not the same as leaving the setting out.
+                let (ImportConfig::Files(files), mut config) = (&it.config, json!(it.config));
+                config["incremental"] = json!(files.incremental.map(|on| on.to_string()));
+                config["header"] = json!(files.parsing.header.map(|on| on.to_string()));
+                json!({
+                    "connection": it.connection_rid,
+                    "dataset": it.dataset_rid,
+                    "placement": it.placement,
+                    "config": config,
+                })
+            })
+        })
     }
 
     pub fn query(&mut self, it: &file::Query) -> Result<Rid> {
@@ -125,7 +155,7 @@ impl Pass<'_> {
                 step_rids,
                 archive_after_run: Some(archive_after_run),
             };
-            let new = request(pass.rids(&[Query, Export], &it.steps)?, it.archive_after_run);
+            let new = request(pass.rids(&[Import, Query, Export], &it.steps)?, it.archive_after_run);
             let old: Option<flows::Flow> = pass.fetch(place)?;
             let archived = old.as_ref().is_some_and(|old| old.archived);
             let old = old.map(|old| request(old.step_rids, old.archive_after_run));
@@ -147,7 +177,7 @@ impl Pass<'_> {
             if let Some(trigger) = &trigger {
                 trigger.check(std::time::SystemTime::now().into()).map_err(anyhow::Error::msg)?;
             }
-            let action = build_of(pass.rids(&[Export, Query, Flow], &it.run)?);
+            let action = build_of(pass.rids(&[Export, Import, Query, Flow], &it.run)?);
             let new = SaveSchedule {
                 display_name: Some(place.name.clone()),
                 description: it.description.clone(),

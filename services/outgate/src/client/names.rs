@@ -56,6 +56,7 @@ pub fn collection(kind: ResourceKind) -> &'static str {
         ResourceKind::Stream => "streams/datasets",
         ResourceKind::Connection => "connectivity/connections",
         ResourceKind::Export => "exports",
+        ResourceKind::Import => "imports",
         ResourceKind::Query => "queries",
         ResourceKind::Flow => "flows",
         ResourceKind::Schedule => "orchestration/schedules",

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use outgate_model::build::{BuildStatus, Counts, JobStatus};
 use outgate_model::ids::Rid;
-use outgate_model::resource::ResourceKind::{self, Export, Flow, Query};
+use outgate_model::resource::ResourceKind::{self, Export, Flow, Import, Query};
 use outgate_wire::builds::{Build, BuildReport, BuildTarget, CreateBuild};
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::output::{self, PERCENT_BAR, Printer, printable, warn};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Runs several exports, queries or flows as one build
+    /// Runs several exports, imports, queries or flows as one build
     Run {
         #[arg(required = true, value_name = "NAME")]
         targets: Vec<String>,
@@ -89,7 +89,7 @@ impl Command {
         let at = |id: &str, rest: &str| segment(id).map(|id| format!("orchestration/builds/{id}/{rest}"));
         match self {
             Self::Run { targets, retries, abort_on_failure, wait } => {
-                let build = build_of(api.rids(&[Export, Query, Flow], &targets)?);
+                let build = build_of(api.rids(&[Export, Import, Query, Flow], &targets)?);
                 let request = CreateBuild { retry_count: retries, abort_on_failure, ..build };
                 wait.follow(api, out, &api.post("orchestration/builds/create", &request)?)
             }

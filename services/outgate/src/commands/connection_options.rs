@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use outgate_model::connection::{ConnectionConfig, SaslMechanism, Secret};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::failure::usage;
 use crate::options::{overlay, read_text};
 
 const FORMS: &str = "postgresql://USER:PASSWORD@HOST/DATABASE, mysql://USER:PASSWORD@HOST/DATABASE, \
-    s3://BUCKET/PREFIX, kafka://HOST:PORT, sqlite:FILE or dir:FOLDER";
+    s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, sftp://USER@HOST:PORT/FOLDER, kafka://HOST:PORT, sqlite:FILE or dir:FOLDER";
 
 #[derive(Args)]
 pub struct ConnectionOptions {
@@ -30,18 +32,27 @@ pub struct ConnectionOptions {
     #[arg(long, value_name = "NAME")]
     allowed_schema: Option<Vec<String>>,
 
-    /// The URL of a store other than Amazon's
-    #[arg(long, value_name = "URL", help_heading = "S3")]
+    /// The URL of a store other than Amazon's or Google's
+    #[arg(long, value_name = "URL", help_heading = "S3 and Google")]
     endpoint: Option<String>,
+    /// Signs in as the server's own cloud identity; for officers only
+    #[arg(long, conflicts_with_all = ["access_key_id", "key_file"], help_heading = "S3 and Google")]
+    cloud_identity: bool,
+    /// A Google service account's JSON key, or an SSH private key
+    #[arg(long, value_name = "FILE", help_heading = "Google and SFTP")]
+    key_file: Option<PathBuf>,
+    /// The server's public key, such as 'ssh-ed25519 AAAA...', from its owner
+    #[arg(long, value_name = "KEY", help_heading = "SFTP")]
+    host_key: Option<String>,
+    /// What the private key is encrypted with
+    #[arg(long, value_name = "TEXT", requires = "key_file", help_heading = "SFTP")]
+    passphrase: Option<String>,
     /// The bucket's region; us-east-1 by default
     #[arg(long, help_heading = "S3")]
     region: Option<String>,
     /// The key that --secret belongs to
     #[arg(long, value_name = "ID", help_heading = "S3")]
     access_key_id: Option<String>,
-    /// Signs as the server's own AWS identity; for officers only
-    #[arg(long, conflicts_with = "access_key_id", help_heading = "S3")]
-    cloud_identity: bool,
     /// Has the store check each request's checksum; on by default
     #[arg(long, help_heading = "S3")]
     send_checksums: Option<bool>,
@@ -83,11 +94,41 @@ fn parse_address(address: &str) -> Result<Value> {
         Some(("s3", _)) => {
             Ok(json!({ "type": "s3", "bucketUrl": format!("{}/", address.trim_end_matches('/')) }))
         }
+        Some(("gs", rest)) => {
+            let path = rest.trim_start_matches('/');
+            let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
+            Ok(
+                json!({ "type": "gcs", "bucket": bucket, "prefix": Some(prefix).filter(|prefix| !prefix.is_empty()) }),
+            )
+        }
+        Some(("sftp", _)) => {
+            sftp_address(address).ok_or_else(|| usage("Write the address as sftp://USER@HOST:PORT/FOLDER."))
+        }
         Some(("kafka", servers)) => {
             Ok(json!({ "type": "kafka", "bootstrapServers": servers.trim_matches('/') }))
         }
         _ => Err(usage(format!("Write the address as {FORMS}."))),
     }
+}
+
+/// `/~/` starts a path in the account's own folder, as does no path at all.
+fn sftp_address(address: &str) -> Option<Value> {
+    let url = Url::parse(address)
+        .ok()
+        .filter(|url| !url.username().is_empty() && url.query().or(url.fragment()).is_none())?;
+    let decode = |text: &str| Some(percent_decode_str(text).decode_utf8().ok()?.into_owned());
+    let path = match url.path() {
+        "" | "/~" | "/~/" => ".",
+        path => path.strip_prefix("/~/").unwrap_or(path),
+    };
+    Some(json!({
+        "type": "sftp",
+        "host": url.host_str()?,
+        "port": url.port(),
+        "username": decode(url.username())?,
+        "password": url.password().and_then(decode).map(Secret::AsPlaintextValue),
+        "path": decode(path)?,
+    }))
 }
 
 impl ConnectionOptions {
@@ -103,17 +144,27 @@ impl ConnectionOptions {
             |option: &str| secret.take().ok_or_else(|| usage(format!("{option} needs --secret.")));
 
         let mut options = json!({
-            "s3Endpoint": self.endpoint,
+            "hostKey": self.host_key,
+            "passphrase": self.passphrase.map(Secret::AsPlaintextValue),
             "region": self.region,
             "sendChecksums": self.send_checksums,
             "allowedSchemas": self.allowed_schema,
             "allowedTopics": self.allowed_topic,
         });
+        let is_google = kind == "gcs";
+        options[if is_google { "endpoint" } else { "s3Endpoint" }] = json!(self.endpoint);
+        let key = pem(self.key_file)?.map(Secret::AsPlaintextValue);
+        if is_google {
+            options["serviceAccountKey"] = json!(key.or_else(|| secret_for("").ok()));
+            options["cloudIdentity"] = json!(self.cloud_identity.then_some(true));
+        } else {
+            options["privateKey"] = json!(key);
+        }
         if let Some(id) = self.access_key_id {
             let key = secret_for("--access-key-id")?;
             options["authenticationMode"] =
                 json!({ "type": "awsAccessKey", "accessKeyId": id, "secretAccessKey": key });
-        } else if self.cloud_identity {
+        } else if self.cloud_identity && !is_google {
             options["authenticationMode"] = json!({ "type": "cloudIdentity" });
         }
         if let Some(mechanism) = self.sasl {

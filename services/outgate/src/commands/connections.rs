@@ -49,7 +49,7 @@ pub enum Command {
         /// The new value; by default, standard input
         #[arg(long, value_name = "TEXT")]
         secret: Option<String>,
-        /// password, secretAccessKey or clientKey; needed if the connection has several
+        /// Such as password or privateKey; needed if the connection has several
         #[arg(long, value_name = "NAME")]
         secret_name: Option<String>,
     },

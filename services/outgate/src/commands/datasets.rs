@@ -4,14 +4,16 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use outgate_model::dataset::{MASTER, TransactionStatus, TransactionType};
 use outgate_model::ids::Rid;
+use outgate_model::parsing::Parsing;
 use outgate_model::resource::ResourceKind::Dataset;
 use outgate_model::schema::{CsvOptions, DataframeReader, DatasetSchema};
 use outgate_wire::datasets::{
-    Branch, CreateBranch, CreateDataset, CreateTransaction, OnBranch, PutSchema, ReadTable, SchemaVersion,
-    TableFormat, Transaction,
+    Branch, CreateBranch, CreateDataset, CreateTransaction, DetectSchema, DetectedSchema, OnBranch,
+    PutSchema, ReadTable, SchemaVersion, TableFormat, Transaction,
 };
 use serde_json::{Value, json};
 
+use super::parse_options::ParseOptions;
 use super::put::Put;
 use super::resources::{self, Labelling, Sharing};
 use crate::client::{Client, segment, with_query};
@@ -22,7 +24,7 @@ use crate::output::{self, Printer, count};
 #[derive(Subcommand)]
 pub enum Command {
     /// Commits local files and folders; creates the dataset if need be
-    Put(Put),
+    Put(Box<Put>),
     /// Creates an empty dataset
     Create { name: String },
     /// Lists datasets
@@ -57,7 +59,14 @@ pub enum Command {
     Abort(Which),
     /// Shows its columns
     Schema(Which),
-    /// Declares its columns; CSV and JSON Lines files need that to be read as a table
+    /// Finds the columns of its CSV and JSON Lines files, so that they can be read as a table
+    DetectSchema {
+        #[command(flatten)]
+        which: Which,
+        #[command(flatten)]
+        parsing: Box<ParseOptions>,
+    },
+    /// Declares its columns
     SetSchema(SetSchema),
     /// Lists its branches
     Branches { name: String },
@@ -157,6 +166,13 @@ impl BranchOf<'_> {
         change(&open.rid).and_then(|()| end("commit")).inspect_err(|_| drop(end("abort")))
     }
 
+    /// With no setting, it goes by those of the last detection.
+    pub fn detect(&self, settings: Parsing, keep_declared: bool) -> Result<DetectedSchema> {
+        let settings = Some(settings).filter(|settings| *settings != Parsing::default());
+        let request = DetectSchema { branch_name: Some(self.branch.clone()), settings, keep_declared };
+        self.api.post(&format!("datasets/{}/detectSchema", self.dataset), &request)
+    }
+
     fn remove(&self, out: Printer, paths: &[String]) -> Result<()> {
         let request = CreateTransaction { transaction_type: TransactionType::Delete, input_rids: vec![] };
         let committed = self.transact(&request, |open| {
@@ -193,6 +209,11 @@ fn show_schema(api: &Client, out: Printer, version: &SchemaVersion) -> Result<()
     out.json(version)?;
     let rows: Vec<_> = columns::describe(&version.schema.field_schema_list).into_iter().collect();
     out.for_people().table(api, &rows, &[("COLUMN", "/0"), ("TYPE", "/1")])
+}
+
+pub fn show_detected(api: &Client, out: Printer, found: &DetectedSchema) -> Result<()> {
+    found.schema.iter().try_for_each(|version| show_schema(api, out.for_people(), version))?;
+    found.notes.iter().try_for_each(|note| out.say(note))
 }
 
 impl Command {
@@ -239,6 +260,11 @@ impl Command {
             }
             Self::Abort(which) => which.find(api)?.abort(out),
             Self::Schema(which) => show_schema(api, out, &api.get(&which.find(api)?.route("getSchema")?)?),
+            Self::DetectSchema { which, parsing } => {
+                let found = which.find(api)?.detect(parsing.read()?, false)?;
+                out.json(&found)?;
+                show_detected(api, out, &found)
+            }
             Self::SetSchema(command) => command.run(api, out),
             Self::Branches { name } => {
                 let branches: Vec<Value> = api.list(&route(&name, "branches")?)?;

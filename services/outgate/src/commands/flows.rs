@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-use outgate_model::resource::ResourceKind::{Export, Flow as KIND, Query};
+use outgate_model::resource::ResourceKind::{Export, Flow as KIND, Import, Query};
 use outgate_wire::builds::BuildReport;
 use outgate_wire::flows::{Flow, SaveFlow};
 use serde_json::Value;
@@ -17,7 +17,7 @@ pub enum Command {
     /// Creates a flow
     Create {
         name: String,
-        /// Queries and exports, in the order they run
+        /// Imports, queries and exports, in the order they run
         #[arg(required = true, value_name = "STEP")]
         steps: Vec<String>,
         /// Archives the flow after a successful run
@@ -70,7 +70,7 @@ impl Command {
         match self {
             Self::Create { name, steps, archive_after_run } => {
                 let (parent_folder_rid, display_name) = api.place(&name)?;
-                let step_rids = api.rids(&[Query, Export], &steps)?;
+                let step_rids = api.rids(&[Import, Query, Export], &steps)?;
                 let request = SaveFlow { display_name, parent_folder_rid, step_rids, archive_after_run };
                 resources::created(api, out, KIND, &api.save(KIND, None, &request)?)
             }
@@ -82,7 +82,7 @@ impl Command {
                     step_rids: if steps.is_empty() {
                         old.step_rids
                     } else {
-                        api.rids(&[Query, Export], &steps)?
+                        api.rids(&[Import, Query, Export], &steps)?
                     },
                     archive_after_run: archive_after_run.or(Some(old.archive_after_run)),
                 };

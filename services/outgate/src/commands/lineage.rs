@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use outgate_model::resource::ResourceKind::{Dataset, Stream};
+use outgate_model::resource::ResourceKind::{Connection, Dataset, Stream};
 use outgate_wire::lineage::{Lineage, LineageWork, Linked, Side};
 
 use crate::client::Client;
@@ -10,23 +10,23 @@ use crate::output::{Printer, warn};
 
 #[derive(Args)]
 pub struct Show {
-    /// A dataset or a stream
+    /// A dataset, a stream or a connection
     name: String,
 }
 
 impl Show {
     pub fn run(self, api: &Client, out: Printer) -> Result<()> {
-        let rid = api.resource(&[Dataset, Stream], &self.name)?.rid;
+        let rid = api.resource(&[Dataset, Stream, Connection], &self.name)?.rid;
         let lineage: Lineage = api.get(&format!("datasets/{rid}/lineage"))?;
         out.json(&lineage)?;
         let name = |linked: &Linked| {
             linked.rid.as_ref().map_or("(hidden)".to_owned(), |rid| api.name_of(rid.as_str()))
         };
-        let work = |what: &str, work: &LineageWork| {
+        let work = |what: &str, way: &str, work: &LineageWork| {
             let to = work
                 .connection
                 .as_ref()
-                .map(|connection| format!(" to {}", name(connection)))
+                .map(|connection| format!(" {way} {}", name(connection)))
                 .unwrap_or_default();
             let schedules: String =
                 work.schedules.iter().map(|schedule| format!(", started by {}", name(schedule))).collect();
@@ -55,8 +55,9 @@ impl Show {
                         .map(|id| format!(", without its label {}", api.name_of(id.as_str()))),
                 );
             }
-            text.extend(dataset.queries.iter().map(|query| work("written by", query)));
-            text.extend(dataset.exports.iter().map(|export| work("exported by", export)));
+            text.extend(dataset.imports.iter().map(|import| work("imported by", "from", import)));
+            text.extend(dataset.queries.iter().map(|query| work("written by", "", query)));
+            text.extend(dataset.exports.iter().map(|export| work("exported by", "to", export)));
             out.say(text)?;
         }
         if lineage.truncated {

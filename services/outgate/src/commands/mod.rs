@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod builds;
+mod changes;
 mod connection_options;
 mod connections;
 mod datasets;
@@ -9,8 +10,11 @@ mod denials;
 mod export_options;
 mod exports;
 mod flows;
+mod imports;
 mod labels;
 mod lineage;
+mod objects;
+mod parse_options;
 pub mod people;
 mod publish;
 mod put;
@@ -46,16 +50,22 @@ pub enum Command {
     /// Sends a dataset or a stream to a connection, through the gate
     #[command(subcommand)]
     Export(exports::Command),
+    /// Brings files from a connection into a dataset, with their labels
+    #[command(subcommand)]
+    Import(imports::Command),
+    /// Lists and reads a connection's objects, and changes them after a preview
+    #[command(subcommand)]
+    Object(objects::Command),
     /// Saved SQL over datasets; results inherit their labels
     #[command(subcommand)]
     Query(queries::Command),
-    /// Queries and exports that run in order
+    /// Imports, queries and exports that run in order
     #[command(subcommand)]
     Flow(flows::Command),
-    /// Starts exports, queries and flows at a time or on an event
+    /// Starts exports, imports, queries and flows at a time or on an event
     #[command(subcommand)]
     Schedule(schedules::Command),
-    /// Runs of exports, queries and flows, with their reports
+    /// Runs of exports, imports, queries and flows, with their reports
     #[command(subcommand)]
     Build(builds::Command),
     /// Shows what is upstream and downstream of a dataset, with its exports and schedules
@@ -96,6 +106,8 @@ impl Command {
             Self::Stream(command) => command.run(api, out),
             Self::Connection(command) => command.run(api, out),
             Self::Export(command) => command.run(api, out),
+            Self::Import(command) => command.run(api, out),
+            Self::Object(command) => command.run(api, out),
             Self::Query(command) => command.run(api, out),
             Self::Flow(command) => command.run(api, out),
             Self::Schedule(command) => command.run(api, out),

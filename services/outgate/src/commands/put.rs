@@ -10,19 +10,22 @@ use bytes::Bytes;
 use clap::{Args, ValueEnum};
 use futures::{StreamExt, TryStreamExt};
 use indicatif::{HumanBytes, ProgressBar};
+use outgate_lake::{check_parsing, format_of};
 use outgate_model::dataset::TransactionType;
 use outgate_model::ids::Rid;
-use outgate_model::path::check_path;
+use outgate_model::parsing::{FileFormat, Parsing};
+use outgate_model::path::{check_path, is_table_data};
 use outgate_model::resource::ResourceKind::{Dataset, Stream};
 use outgate_wire::datasets::{CreateTransaction, File};
 use parking_lot::Mutex;
 use reqwest::{Body, Method};
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio_util::io::ReaderStream;
 use walkdir::{DirEntry, WalkDir};
 
 use super::datasets::{self, BranchOf, Which};
+use super::parse_options::ParseOptions;
 use crate::client::{Client, segment};
 use crate::failure::usage;
 use crate::output::{self, BYTES_BAR, Printer, count};
@@ -45,6 +48,8 @@ pub struct Put {
     /// A dataset or stream that the files were made from, whose labels they inherit; repeatable
     #[arg(long, value_name = "NAME")]
     input: Vec<String>,
+    #[command(flatten)]
+    parsing: ParseOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -67,6 +72,8 @@ type LocalFiles = BTreeMap<String, LocalFile>;
 
 impl Put {
     pub fn run(self, api: &Client, out: Printer) -> Result<()> {
+        let parsing = self.parsing.read()?;
+        check_parsing(&parsing).map_err(|error| usage(error.to_string()))?;
         let mut files = find_files(&self.paths, &api.data_dir)?;
         let input_rids = api.rids(&[Dataset, Stream], &self.input)?;
         let found = api.find_resource(&[Dataset], &self.which.name)?;
@@ -100,7 +107,8 @@ impl Put {
         let mut outcome = json!({ "datasetRid": branch.dataset, "filesSent": sent, "bytesSent": bytes });
         // Inputs are recorded even with no new file, or their labels would be missed.
         if files.is_empty() && input_rids.is_empty() {
-            return out.done(&outcome, format_args!("Nothing changed: {name} has every file already."));
+            out.say(format_args!("Nothing changed: {name} has every file already."))?;
+            return conclude(&branch, out, outcome, parsing, false);
         }
         let interrupted = interrupted(&api.runtime)?;
         let request = CreateTransaction { transaction_type, input_rids };
@@ -117,21 +125,48 @@ impl Put {
         })?);
         let unchanged = if given > sent { format!("; {} unchanged", given - sent) } else { String::new() };
         let what = format!("{} ({})", count(sent, "file"), HumanBytes(bytes));
-        out.done(&outcome, format_args!("Committed {what} to {name} as {transaction_type}{unchanged}."))?;
-        let Some(format) = files.keys().find_map(|path| text_format(path)).filter(|_| is_new) else {
-            return Ok(());
+        out.say(format_args!("Committed {what} to {name} as {transaction_type}{unchanged}."))?;
+        let replaces_text = |path: &String| {
+            format_of(path).is_some() && transaction_type != TransactionType::Append && !is_new
         };
-        let command =
-            format!("outgate dataset set-schema {} --format {format}", api.word_for(&branch.dataset));
-        out.say(format_args!("To use it as a table, declare its columns: {command} --column NAME:TYPE ..."))
+        let is_table = files.keys().any(|path| is_text_table(path) || replaces_text(path));
+        conclude(&branch, out, outcome, parsing, is_table)
     }
 }
 
-fn text_format(path: &str) -> Option<&'static str> {
-    match path.trim_end_matches(".gz").rsplit_once('.')?.1 {
-        "csv" | "tsv" => Some("csv"),
-        "jsonl" | "ndjson" => Some("json"),
-        _ => None,
+/// A `.json` file is more often a document than a table.
+fn is_text_table(path: &str) -> bool {
+    let is_document = path.to_lowercase().trim_end_matches(".gz").ends_with(".json");
+    is_table_data(path) && !is_document && format_of(path).is_some_and(|format| format != FileFormat::Parquet)
+}
+
+/// Detects the schema. The files are stored whatever comes of it, so only settings that were given make it an error.
+fn conclude(
+    branch: &BranchOf,
+    out: Printer,
+    mut outcome: Value,
+    parsing: Parsing,
+    is_table: bool,
+) -> Result<()> {
+    let has_settings = parsing != Parsing::default();
+    if parsing.format == Some(FileFormat::Raw) || !(is_table || has_settings) {
+        return out.json(&outcome);
+    }
+    let found = branch.detect(parsing, !has_settings);
+    outcome["detection"] = json!(found.as_ref().ok());
+    out.json(&outcome)?;
+    let command = format!("outgate dataset detect-schema {}", branch.api.word_for(&branch.dataset));
+    match found {
+        Ok(found) => datasets::show_detected(branch.api, out, &found),
+        Err(error) if has_settings => {
+            bail!("The files are stored, but make no table. {error}\nThen run: {command} [OPTIONS]")
+        }
+        Err(error) => {
+            output::warn(format_args!(
+                "warning: The files make no table yet. {error}\nThen run: {command} [OPTIONS]"
+            ));
+            Ok(())
+        }
     }
 }
 

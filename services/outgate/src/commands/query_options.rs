@@ -153,7 +153,7 @@ impl QueryOptions {
     }
 }
 
-fn output_dataset(api: &Client, name: &str, folder: Option<Rid>) -> Result<Rid> {
+pub fn output_dataset(api: &Client, name: &str, folder: Option<Rid>) -> Result<Rid> {
     match api.find_resource(&[Dataset], name)? {
         Some(found) => Ok(found.rid),
         None => Ok(datasets::create(api, name, folder.unwrap_or_else(Rid::root))?.rid),

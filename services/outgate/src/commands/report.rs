@@ -53,6 +53,11 @@ pub fn conclude(api: &Client, out: Printer, report: &BuildReport) -> Result<()> 
 fn achievement(job: &JobReport) -> String {
     let Counts { files_written, files_removed, rows_written, bytes_written, .. } = job.counts;
     let sent = match (&job.config, &job.query) {
+        _ if let Some(import) = &job.import => match (&import.output_transaction_rid, rows_written) {
+            (None, _) => return "nothing new to import".to_owned(),
+            (_, 0) => format!("imported {} ({})", count(files_written, "file"), HumanBytes(bytes_written)),
+            _ => format!("imported {} from {}", count(rows_written, "row"), count(files_written, "file")),
+        },
         (_, Some(query)) if query.output_transaction_rid.is_none() => {
             return "no rows, so nothing was committed".to_owned();
         }
@@ -86,7 +91,9 @@ fn failure(api: &Client, job: &JobReport) -> anyhow::Error {
         ("ExportDenied", Some(Ok(reasons))) if let Some(export) = export() => {
             denials::of_export(api, &export, &reasons)
         }
-        ("ExportDenied" | "QueryDenied", _) => Failure::Denied(format!("{}: {error}", name(job))).into(),
+        ("ExportDenied" | "ImportDenied" | "QueryDenied", _) => {
+            Failure::Denied(format!("{}: {error}", name(job))).into()
+        }
         _ => anyhow!("{} failed. {error}", name(job)),
     }
 }
@@ -108,17 +115,19 @@ pub fn show(api: &Client, out: Printer, report: &BuildReport) -> Result<()> {
             let labels: Vec<_> = decision.labels.iter().map(|carried| carried.label.to_string()).collect();
             json!({ "allowed": decision.allowed, "labels": labels, "policyHash": decision.policy_hash })
         });
+        let imported = job.import.as_ref().map(|import| &import.output_transaction_rid);
         let shown = json!({
             "job": job.rid,
             "of": job.target_rid,
             "status": job.job_status,
             "phase": job.phase,
             "data": job.dataset_rid,
-            "to": job.connection_rid,
+            "to": job.connection_rid.as_ref().filter(|_| job.import.is_none()),
+            "from": job.import.as_ref().and(job.connection_rid.as_ref()),
             "target": job.config.as_ref().map(|config| config.target()).filter(|target| !target.is_empty()),
             "afterTransaction": job.after_transaction_rid,
             "endTransaction": job.end_transaction_rid,
-            "outputTransaction": job.query.as_ref().map(|query| &query.output_transaction_rid),
+            "outputTransaction": job.query.as_ref().map(|query| &query.output_transaction_rid).or(imported),
             "gate": gate,
             "filesWritten": nonzero(job.counts.files_written),
             "filesRemoved": nonzero(job.counts.files_removed),
@@ -132,6 +141,7 @@ pub fn show(api: &Client, out: Printer, report: &BuildReport) -> Result<()> {
         });
         out.say("")?;
         out.fields(api, &shown)?;
+        job.import.iter().flat_map(|import| &import.notes).try_for_each(|note| out.say(note))?;
         job.warnings.iter().try_for_each(|warning| out.say(format_args!("warning: {warning}")))?;
         job.error.iter().try_for_each(|error| out.say(format_args!("{}: {error}", error.error_name)))?;
     }

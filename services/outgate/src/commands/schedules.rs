@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use chrono_tz::Tz;
 use clap::{Args, Subcommand};
 use outgate_model::DateTime;
-use outgate_model::resource::ResourceKind::{self, Export, Flow, Query, Schedule as KIND};
+use outgate_model::resource::ResourceKind::{self, Export, Flow, Import, Query, Schedule as KIND};
 use outgate_model::schedule::{SkipReason, Trigger};
 use outgate_wire::builds::{BuildTarget, CreateBuild};
 use outgate_wire::schedules::{RunErrorName, RunResult, SaveSchedule, Schedule, ScheduleRun};
@@ -251,7 +251,8 @@ impl Save {
     }
 
     fn save(&self, api: &Client, old: Option<Schedule>) -> Result<Schedule> {
-        let (trigger, target_rids) = (self.trigger(api)?, api.rids(&[Export, Query, Flow], &self.run)?);
+        let (trigger, target_rids) =
+            (self.trigger(api)?, api.rids(&[Export, Import, Query, Flow], &self.run)?);
         let old_rid = old.as_ref().map(|old| old.rid.clone());
         let base = match (old, target_rids.first()) {
             (Some(old), _) => resave::schedule(old),

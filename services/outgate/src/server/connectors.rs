@@ -3,7 +3,9 @@
 use async_trait::async_trait;
 use outgate_connector::local::LocalRoots;
 use outgate_connector::{Connectors, Destination, Result};
-use outgate_model::connection::ConnectionConfig::{self, Directory, Kafka, Mysql, Postgres, S3, Sqlite};
+use outgate_model::connection::ConnectionConfig::{
+    self, Directory, Gcs, Kafka, Mysql, Postgres, S3, Sftp, Sqlite,
+};
 
 pub struct BuiltIn(pub LocalRoots);
 
@@ -13,6 +15,8 @@ impl Connectors for BuiltIn {
         match config {
             Directory(local) | Sqlite(local) => self.0.resolve(&local.path).map(drop),
             S3(s3) => outgate_s3::validate(s3),
+            Gcs(gcs) => outgate_gcs::validate(gcs),
+            Sftp(sftp) => outgate_sftp::validate(sftp),
             Postgres(database) => outgate_postgres::validate(database),
             Mysql(database) => outgate_mysql::validate(database),
             Kafka(kafka) => outgate_kafka::validate(kafka),
@@ -23,6 +27,8 @@ impl Connectors for BuiltIn {
         Ok(match config {
             Directory(local) => Destination::Files(outgate_directory::open(&self.0, local)?),
             S3(s3) => Destination::Files(outgate_s3::open(s3).await?),
+            Gcs(gcs) => Destination::Files(outgate_gcs::open(gcs).await?),
+            Sftp(sftp) => Destination::Files(outgate_sftp::open(sftp).await?),
             Sqlite(local) => Destination::Tables(outgate_sqlite::open(&self.0, local)?),
             Postgres(database) => Destination::Tables(outgate_postgres::open(database).await?),
             Mysql(database) => Destination::Tables(outgate_mysql::open(database).await?),

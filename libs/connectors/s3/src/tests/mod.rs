@@ -93,6 +93,7 @@ impl FileStore for Store {
 
 outgate_testkit::file_conformance!(with_checksums, Store::new(true, SMALLEST_PARTS).await);
 outgate_testkit::file_conformance!(without_checksums, Store::new(false, SMALLEST_PARTS).await);
+outgate_testkit::change_conformance!(changes, Store::new(true, SMALLEST_PARTS).await);
 
 #[tokio::test]
 async fn a_file_past_the_default_cutoff_goes_in_parts() {

@@ -1,0 +1,269 @@
+//! Users' files as typed tables.
+//!
+//! Text is read twice: once to survey every value, and once to convert. So no type rests on a sample.
+
+mod detected;
+mod facts;
+mod header;
+mod parallel;
+mod plan;
+mod sample;
+mod settings;
+mod survey;
+mod write;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Fields, Schema, SchemaRef};
+pub(crate) use detected::scan_detected;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use outgate_model::dataset::{Blob, DataFile};
+use outgate_model::parsing::{FileFormat, Parsing};
+use outgate_model::schema::DeclaredSchema;
+use plan::{Known, Plan};
+use settings::{Settings, table_name};
+pub use settings::{check_parsing, format_of, parquet_path};
+use survey::{SURVEY_CHUNK_BYTES, Survey, survey};
+use write::Output;
+
+use crate::blob::BlobFile;
+use crate::hive::partitions;
+use crate::pipe::{Sink, blocking, pipe};
+use crate::text::chunks::{Chunks, unzipped};
+use crate::text::parse::Spelling;
+use crate::text::{Layout, Typing};
+use crate::types::conform::assemble;
+use crate::{Lake, LakeError, PendingBlob, Result, Table, foundry_schema};
+
+#[derive(Debug, Clone)]
+pub struct Incoming {
+    /// Its path, for its ending, its `name=value/` folders, and errors.
+    pub name: String,
+    pub blob: Blob,
+    /// The blob is only the start of a text file.
+    pub is_partial: bool,
+}
+
+pub struct Converted {
+    /// Absent if the file was Parquet already, and serves as it is.
+    pub blob: Option<PendingBlob>,
+    pub rows: u64,
+}
+
+pub struct Preview {
+    /// The first rows. Each file's have their own schema.
+    pub batches: Vec<RecordBatch>,
+    pub schema: SchemaRef,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Ingest {
+    lake: Lake,
+    settings: Arc<Settings>,
+    known: Known,
+}
+
+/// What a survey sends on as it goes, so that it stops when no one waits for it.
+enum Finding {
+    Note(String),
+    Part(Survey),
+}
+
+impl Ingest {
+    pub fn new(lake: &Lake, parsing: &Parsing) -> Result<Self> {
+        Ok(Self { lake: lake.clone(), settings: Arc::new(Settings::new(parsing)?), known: Known::default() })
+    }
+
+    /// For files that join a table. Its columns keep their types where the values fit or, if those were
+    /// declared, in any case.
+    pub fn beside(self, table: &Schema, is_declared: bool) -> Self {
+        Self { known: Known { fields: table.fields().clone(), are_binding: is_declared }, ..self }
+    }
+
+    /// Whether a preview needs all of the file.
+    pub fn is_parquet(&self, name: &str) -> Result<bool> {
+        Ok(self.settings.format(name)? == FileFormat::Parquet)
+    }
+
+    /// One for each file, and what detection decided. All the text files get the same columns.
+    pub async fn convert(&self, files: &[Incoming]) -> Result<(Vec<Converted>, Vec<String>)> {
+        let ((plan, survey), mut converted) = (self.plan(files, None).await?, vec![]);
+        for file in files {
+            converted.push(match self.is_parquet(&file.name)? {
+                true => self.convert_parquet(file).await?,
+                false => {
+                    let (declared, spelling, wanted) =
+                        (plan.fields.clone(), plan.spelling, own_fields(&plan, &survey, file)?);
+                    let output = self.read_text(file, move |layout, chunks, _, sink| {
+                        let typing = Typing { declared: &declared, wanted: &wanted, spelling: &spelling };
+                        write::from_text(layout, chunks, typing, sink)
+                    });
+                    self.store(output).await?
+                }
+            });
+        }
+        Ok((converted, plan.notes))
+    }
+
+    /// Goes by the first rows of each file alone.
+    pub async fn preview(&self, files: &[Incoming], row_limit: usize) -> Result<Preview> {
+        let (plan, _) = self.plan(files, Some(1)).await?;
+        let mut preview = Preview {
+            batches: vec![],
+            schema: Arc::new(Schema::new(plan.fields.clone())),
+            notes: plan.notes,
+        };
+        let mut left = row_limit;
+        for file in files {
+            let (mut batches, _unzipped) = match self.is_parquet(&file.name)? {
+                true => {
+                    let (table, file, unzipped) = self.open_parquet(file).await?;
+                    if preview.schema.fields().is_empty() {
+                        preview.schema = table.schema();
+                    }
+                    (Box::pin(table.rows(&[file]).map_ok(|rows| rows.batch)) as BoxStream<_>, unzipped)
+                }
+                false => {
+                    (self.first_rows(file, Arc::new(Schema::new(plan.fields.clone())), plan.spelling), None)
+                }
+            };
+            while left > 0
+                && let Some(batch) = batches.try_next().await?
+            {
+                let taken = batch.num_rows().min(left);
+                preview.batches.push(batch.slice(0, taken));
+                left -= taken;
+            }
+        }
+        Ok(preview)
+    }
+
+    fn first_rows(
+        &self,
+        file: &Incoming,
+        schema: SchemaRef,
+        spelling: Spelling,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        self.read_text(file, move |layout, chunks, _, sink| {
+            let (file, fields) = (chunks.file, schema.fields());
+            let Some(chunk) = layout.next_chunk(chunks, SURVEY_CHUNK_BYTES)? else { return Ok(()) };
+            layout.each_batch(file, &chunk, fields.len(), &mut |rows| {
+                let batch = rows.decode(
+                    file,
+                    Typing { declared: fields, wanted: fields, spelling: &spelling },
+                    None,
+                )?;
+                sink(assemble(&schema, write::all_columns(&batch, fields), batch.num_rows())?)
+            })
+        })
+    }
+
+    fn open(&self, file: &Incoming) -> Result<BlobFile> {
+        self.lake.open(&file.blob, format!("the file `{}`", file.name))
+    }
+
+    /// `work` starts at the first row of data, and is given any note about what came before.
+    fn read_text<T: Send + 'static>(
+        &self,
+        file: &Incoming,
+        work: impl FnOnce(&Layout, &mut Chunks, Option<String>, Sink<T>) -> Result<()> + Send + 'static,
+    ) -> BoxStream<'static, Result<T>> {
+        let (ingest, file) = (self.clone(), file.clone());
+        pipe(move |sink| {
+            let text = ingest.settings.text_file(ingest.open(&file)?, &file.name, file.is_partial);
+            let mut chunks = Chunks::open(&text)?;
+            let (layout, note) = header::layout(&mut chunks, &ingest.settings)?;
+            work(&layout, &mut chunks, note, sink)
+        })
+    }
+
+    async fn plan(&self, files: &[Incoming], most_chunks: Option<usize>) -> Result<(Plan, Survey)> {
+        let (mut whole, mut titles, order) = (Survey::default(), vec![], self.settings.spelling.date_order);
+        for file in files {
+            if self.is_parquet(&file.name)? {
+                continue;
+            }
+            let mut findings = self.read_text(file, move |layout, chunks, note, sink| {
+                note.map(Finding::Note).map(&mut *sink).transpose()?;
+                survey(layout, chunks, order, &mut |part| sink(Finding::Part(part)))
+            });
+            // The first part has only the names.
+            let mut left = most_chunks.map_or(usize::MAX, |chunks| chunks + 1);
+            while left > 0
+                && let Some(finding) = findings.try_next().await?
+            {
+                match finding {
+                    Finding::Note(note) => titles.push(note),
+                    Finding::Part(part) => {
+                        whole.merge(part)?;
+                        left -= 1;
+                    }
+                }
+            }
+        }
+        if whole.columns.is_empty() && whole.row_count > 0 {
+            return Err(LakeError::Schema("the rows have no columns. Give each object a member".into()));
+        }
+        let mut plan = Plan::new(&whole, self.settings.given.as_ref(), &self.known, self.settings.spelling)?;
+        let more = (titles.len() > 1).then(|| format!("So are lines of {} more files.", titles.len() - 1));
+        plan.notes.splice(0..0, titles.into_iter().take(1).chain(more));
+        Ok((plan, whole))
+    }
+
+    async fn store(&self, mut output: BoxStream<'static, Result<Output>>) -> Result<Converted> {
+        let (mut writer, mut rows) = (self.lake.writer().await?, 0);
+        while let Some(piece) = output.try_next().await? {
+            match piece {
+                Output::Bytes(bytes) => writer.write(bytes).await?,
+                Output::Rows(count) => rows += count,
+            }
+        }
+        Ok(Converted { blob: Some(writer.finish_pending().await?), rows })
+    }
+
+    /// The file as a table, in the given types if there are any. Also the blob that it had to be unzipped into.
+    async fn open_parquet(&self, file: &Incoming) -> Result<(Table, DataFile, Option<PendingBlob>)> {
+        let (ingest, owned) = (self.clone(), file.clone());
+        let zipped = blocking(move || {
+            let blob = ingest.open(&owned)?;
+            Ok(unzipped(&blob).map_err(|error| blob.failure(error))?.1.then_some(blob))
+        });
+        let mut plain = None;
+        if let Some(zipped) = zipped.await? {
+            let (name, limit) = (file.name.clone(), self.settings.max_unzipped_bytes());
+            plain = self.store(pipe(move |sink| write::from_gzip(&zipped, &name, limit, sink))).await?.blob;
+        }
+        let data = DataFile::uncommitted(
+            &table_name(&file.name),
+            plain.as_ref().map_or(&file.blob, PendingBlob::blob),
+        );
+        let declared = self.settings.given.as_ref().map(|given| DeclaredSchema {
+            schema: foundry_schema(&Schema::new(given.clone())),
+            reader: Default::default(),
+            csv: Default::default(),
+            detected: None,
+        });
+        Ok((Table::open(&self.lake, std::slice::from_ref(&data), declared.as_ref()).await?, data, plain))
+    }
+
+    async fn convert_parquet(&self, file: &Incoming) -> Result<Converted> {
+        let (table, data, blob) = self.open_parquet(file).await?;
+        if self.settings.given.is_none() {
+            return Ok(Converted { blob, rows: table.row_count(&[data]).unwrap_or(0) });
+        }
+        let pieces = table.pieces(&[data], 0, 1)?;
+        self.store(pipe(move |sink| write::from_table(&table, &pieces, sink))).await
+    }
+}
+
+/// Without the columns that only the file's `name=value/` folders give, which nulls in it would hide.
+fn own_fields(plan: &Plan, survey: &Survey, file: &Incoming) -> Result<Fields> {
+    let folders = partitions(&file.name)?;
+    let is_folder = |name: &String| {
+        !survey.columns.contains_key(name) && folders.iter().any(|folder| folder.name == *name)
+    };
+    Ok(plan.fields.iter().filter(|field| !is_folder(field.name())).cloned().collect())
+}
