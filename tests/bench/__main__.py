@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.bench import files, gate, streams, tables
+from tests.bench import files, gate, imports, streams, tables
 from tests.bench.harness import Bench
 
 BENCHMARKS = {
@@ -18,6 +18,7 @@ BENCHMARKS = {
     "small-files": files.small,
     "changed-files": files.changed,
     "file-memory": files.memory,
+    "csv": imports.csv_to_parquet,
     "kafka": streams.backlog,
     "kafka-latency": streams.latency,
     "gate": gate.decision,

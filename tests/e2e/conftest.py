@@ -12,6 +12,7 @@ from tests.support import (
     AUDITOR,
     OFFICER,
     Api,
+    Bigquery,
     Bucket,
     Database,
     Directory,
@@ -139,6 +140,12 @@ def directory(server: Server) -> Directory:
 @pytest.fixture
 def gcs() -> Iterator[Gcs]:
     with Gcs() as made:
+        yield made
+
+
+@pytest.fixture
+def bigquery() -> Iterator[Bigquery]:
+    with Bigquery() as made:
         yield made
 
 

@@ -19,6 +19,8 @@ SERVERS = {
     "OUTGATE_TEST_S3_ENDPOINT": stores.s3,
     "OUTGATE_TEST_GCS_ENDPOINT": stores.gcs,
     "OUTGATE_TEST_GCS_STRICT_ENDPOINT": stores.strict_gcs,
+    "OUTGATE_TEST_BIGQUERY_ENDPOINT": stores.bigquery,
+    "OUTGATE_TEST_BIGQUERY_STRICT_ENDPOINT": stores.strict_bigquery,
     "OUTGATE_TEST_SFTP_URL": sftp.sshd,
     "OUTGATE_TEST_KAFKA": stores.kafka,
 }

@@ -1,4 +1,4 @@
-"""The object stores and the Kafka broker. Each function returns the variables that lead to its server."""
+"""The object stores, BigQuery and Kafka. Each function returns the variables that lead to its server."""
 
 import secrets
 import signal
@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from contextlib import closing
 from http import HTTPStatus
 from http.client import HTTPConnection
+from pathlib import Path
 
 from tests.servers.sandbox import HOST, Sandbox, listens
-from tests.servers.tools import HERE, VENV, conda_forge, find, pypi
+from tests.servers.tools import CACHE, HERE, VENV, conda_forge, find, installing, pypi, read_requirements, run
 
 MINIO = "minio-server=2025.01.20.14.49.07"
 MOTO = "moto[server]==5.2.5"
@@ -72,13 +73,34 @@ def gcs(sandbox: Sandbox, _variables: Mapping[str, str]) -> dict[str, str]:
     return {"OUTGATE_TEST_GCS_ENDPOINT": f"http://{address}"}
 
 
+def proxy(sandbox: Sandbox, module: str, *upstreams: str) -> str:
+    """The URL of a proxy that enforces what an emulator ignores."""
+    port, root = sandbox.free_port(), {"PYTHONPATH": str(HERE.parent.parent)}
+    command: list[str | Path] = [VENV / "bin/python", "-m", f"tests.support.{module}", *upstreams, str(port)]
+    sandbox.start(command, lambda: listens(port), variables=root)
+    return f"http://{HOST}:{port}"
+
+
 def strict_gcs(sandbox: Sandbox, variables: Mapping[str, str]) -> dict[str, str]:
-    """The emulator, behind the proxy that enforces what it ignores."""
+    upstream = variables["OUTGATE_TEST_GCS_ENDPOINT"]
+    return {"OUTGATE_TEST_GCS_STRICT_ENDPOINT": proxy(sandbox, "gcs_proxy", upstream)}
+
+
+def bigquery(sandbox: Sandbox, _variables: Mapping[str, str]) -> dict[str, str]:
+    programs = pypi(read_requirements(HERE.parent / "requirements-bigquery.txt"), CACHE / "bigquery-venv")
+    extensions = "import duckdb_extensions as it; it.import_extension('spatial'); it.import_extension('avro')"
+    with installing():
+        run(programs / "python", "-c", extensions)
     port = sandbox.free_port()
-    proxy = ["-m", "tests.support.gcs_proxy", variables["OUTGATE_TEST_GCS_ENDPOINT"], str(port)]
-    root = {"PYTHONPATH": str(HERE.parent.parent)}
-    sandbox.start([VENV / "bin/python", *proxy], lambda: listens(port), variables=root)
-    return {"OUTGATE_TEST_GCS_STRICT_ENDPOINT": f"http://{HOST}:{port}"}
+    options = ["--rest-host", HOST, "--rest-port", str(port), "--grpc-host", HOST]
+    options += ["--grpc-port", str(sandbox.free_port()), "--ephemeral", "--project", "test"]
+    sandbox.start([programs / "bqemulator", "start", *options], lambda: listens(port), stop_with=signal.SIGKILL)
+    return {"OUTGATE_TEST_BIGQUERY_ENDPOINT": f"http://{HOST}:{port}"}
+
+
+def strict_bigquery(sandbox: Sandbox, variables: Mapping[str, str]) -> dict[str, str]:
+    upstreams = [variables["OUTGATE_TEST_BIGQUERY_ENDPOINT"], variables["OUTGATE_TEST_GCS_ENDPOINT"]]
+    return {"OUTGATE_TEST_BIGQUERY_STRICT_ENDPOINT": proxy(sandbox, "bigquery_proxy", *upstreams)}
 
 
 def kafka(sandbox: Sandbox, _variables: Mapping[str, str]) -> dict[str, str]:

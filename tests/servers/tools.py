@@ -63,17 +63,17 @@ def fingerprint(requirements: Sequence[str]) -> str:
     return hashlib.sha256("\n".join(requirements).encode()).hexdigest()[:12]
 
 
-def pypi(requirements: Sequence[str]) -> Path:
-    """Installs into the virtual environment, once. Returns its folder of programs."""
-    done = VENV / f"installed-{fingerprint(requirements)}"
+def pypi(requirements: Sequence[str], venv: Path = VENV) -> Path:
+    """Installs into a virtual environment, once. Returns its folder of programs."""
+    done = venv / f"installed-{fingerprint(requirements)}"
     with installing():
-        if not (VENV / "bin/python").exists() or not (VENV / "bin/pip").exists():
-            run(sys.executable, "-m", "venv", "--clear", VENV)
+        if not (venv / "bin/python").exists() or not (venv / "bin/pip").exists():
+            run(sys.executable, "-m", "venv", "--clear", venv)
         if not done.exists():
-            print("Installing Python packages into", VENV, file=sys.stderr)
-            run(VENV / "bin/python", "-m", "pip", "install", "--quiet", *requirements)
+            print("Installing Python packages into", venv, file=sys.stderr)
+            run(venv / "bin/python", "-m", "pip", "install", "--quiet", *requirements)
             done.touch()
-    return VENV / "bin"
+    return venv / "bin"
 
 
 def conda_forge(requirements: Sequence[str]) -> Path | None:

@@ -14,7 +14,8 @@ import boto3
 import psycopg
 import pymysql
 
-from tests.support.api import Json
+from tests.support.api import HTTP, Json
+from tests.support.bigquery_proxy import BigqueryProxy
 from tests.support.common import PATIENCE_SECONDS, setting, unique
 from tests.support.gcs_proxy import GcsProxy
 
@@ -219,3 +220,47 @@ class Gcs:
 
     def write(self, name: str, content: bytes) -> None:
         self.bucket.blob(name).upload_from_string(content)
+
+
+class Bigquery:
+    """A dataset of the emulator, outside the US. Connections reach it through `proxy`, as Google's own client does."""
+
+    def __init__(self) -> None:
+        from google.auth.credentials import AnonymousCredentials  # Slow to import.
+        from google.cloud import bigquery
+
+        self.name, self.location = unique("test").replace("-", "_"), "asia-northeast1"
+        self.proxy = BigqueryProxy(setting("OUTGATE_TEST_BIGQUERY_ENDPOINT"), setting("OUTGATE_TEST_GCS_ENDPOINT"))
+        self.proxy.__enter__()
+        in_dataset = bigquery.QueryJobConfig(default_dataset=f"test.{self.name}")
+        self.client = bigquery.Client(
+            "test",
+            AnonymousCredentials(),
+            location=self.location,
+            default_query_job_config=in_dataset,
+            client_options={"api_endpoint": self.proxy.url},
+        )
+        self.client.create_dataset(self.name)
+        self.configuration: Json = {"type": "bigquery", "project": "test", "dataset": self.name, "endpoint": self.proxy.url}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.delete_dataset(self.name, delete_contents=True)
+        self.proxy.__exit__()
+
+    def sql(self, statement: str) -> list[tuple[Any, ...]]:
+        """A table is written as `{d}.name`."""
+        job = self.client.query(statement.replace("{d}", self.name), retry=None, job_retry=None)
+        self.proxy.jobs[job.job_id].incomplete_for = 0
+        return [row.values() for row in job.result()]
+
+    def create(self, table: str, fields: list[Json], **patch: Any) -> None:
+        reference = {"projectId": "test", "datasetId": self.name, "tableId": table}
+        body = {"tableReference": reference, "schema": {"fields": fields}}
+        HTTP.post(f"{self.proxy.url}/bigquery/v2/projects/test/datasets/{self.name}/tables", json=body).raise_for_status()
+        self.proxy.table_patches[f"{self.name}.{table}"] = patch
+
+    def tables(self) -> list[str]:
+        return sorted(table.table_id for table in self.client.list_tables(self.name))

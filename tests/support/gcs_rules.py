@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 import google_crc32c
 
 from tests.support.common import PATIENCE_SECONDS
+from tests.support.faulty_proxy import Reply
 
 Resource = dict[str, Any]
 QUANTUM = 256 << 10
@@ -57,13 +58,6 @@ class Request:
         if self.method == "POST":
             return "compose" if "compose" in self.route else "rewrite" if "to_name" in self.route else "other"
         return {"PATCH": "patch", "DELETE": "delete"}.get(self.method, "other")
-
-
-@dataclass
-class Reply:
-    status: int
-    body: bytes = b""
-    headers: dict[str, str] = field(default_factory=dict)
 
 
 def as_json(value: object, status: int = 200) -> Reply:

@@ -89,6 +89,7 @@ pub enum Rewrite {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "one at a time, never in a collection")]
 pub enum UploadState {
     Done(ObjectInfo),
     /// The store holds this many of the file's bytes. Nothing shows yet.

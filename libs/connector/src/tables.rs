@@ -11,7 +11,10 @@ use outgate_model::error::Problem;
 use outgate_model::export::TableExport;
 use outgate_model::ids::Rid;
 
+use outgate_model::place::Place;
+
 use crate::Result;
+use crate::results::TableSource;
 
 pub const RECEIPTS_TABLE: &str = "outgate_receipts";
 
@@ -78,6 +81,8 @@ pub struct ReceiptSwap {
 
 #[derive(Debug, Clone)]
 pub struct LoadPlan {
+    /// Of letters, digits and `_`, from the job, its attempt and the part. No other load has the same.
+    pub id: String,
     pub target: TableExport,
     /// May have no field, when an empty view only empties the table.
     pub schema: SchemaRef,
@@ -110,6 +115,16 @@ pub struct ColumnListing {
 
 #[async_trait]
 pub trait TableDestination: Send + Sync {
+    /// Present if tables can be imported from it.
+    fn source(&self) -> Option<&dyn TableSource> {
+        None
+    }
+
+    /// Where the table is, if an import could bring its rows back.
+    fn place(&self, _target: &TableExport) -> Option<Place> {
+        None
+    }
+
     /// Shows that the destination can be reached and signed in to. Writes nothing.
     async fn check(&self) -> Result<()>;
 

@@ -14,7 +14,7 @@ crate::named_enum! {
 }
 
 /// Stored bytes, which never change. The checksums are taken as they are uploaded.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
 pub struct Blob {
     /// A generated name in the lake, unrelated to any path that a user chose.
     pub key: String,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::dataset::Input;
+use crate::dataset::{Blob, Input};
 use crate::ids::{PrincipalId, Rid};
 use crate::parsing::Parsing;
 use crate::query::Placement;
@@ -14,6 +14,7 @@ pub const DEFAULT_MAX_OBJECT_BYTES: u64 = 16 << 30;
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum ImportConfig {
     Files(FileImport),
+    Bigquery(BigqueryImport),
 }
 
 crate::named_enum! {
@@ -44,6 +45,32 @@ crate::requests! {
         #[serde(flatten)]
         pub parsing: Parsing,
     }
+
+    /// It has either `table` or `query`.
+    #[derive(Default)]
+    pub struct BigqueryImport {
+        /// The BigQuery dataset; by default, the connection's.
+        pub dataset: Option<String>,
+        pub table: Option<String>,
+        /// One `SELECT`.
+        pub query: Option<String>,
+        /// The query's temporary functions, each a `CREATE TEMP FUNCTION` statement.
+        pub udf: Option<Vec<String>>,
+        pub use_legacy_sql: Option<bool>,
+        /// On by default.
+        pub use_query_cache: Option<bool>,
+        /// An `INTEGER` or `TIMESTAMP` column that only grows. A run leaves out the rows that earlier runs brought.
+        pub incremental_column: Option<String>,
+        /// A bucket that the result is extracted to, and read from.
+        pub gcs_bucket: Option<String>,
+        pub gcs_path_prefix: Option<String>,
+        /// Gives each day of this column a folder.
+        pub time_column: Option<String>,
+        /// Of those days; UTC by default.
+        pub time_zone: Option<String>,
+        /// The name of a column to add, with the time of the import.
+        pub add_time: Option<String>,
+    }
 }
 
 crate::records! {
@@ -58,6 +85,25 @@ crate::records! {
         pub edited_by: PrincipalId,
         /// How often it has been reset.
         pub resets: u32,
+        pub cursor: Option<Cursor>,
+    }
+
+    /// How far an incremental import of a table has come.
+    pub struct Cursor {
+        /// Absent while the column has had only nulls.
+        pub highest: Option<CursorValue>,
+        /// The fingerprints of the rows that were brought with that value, and then of those with null.
+        pub seen: Blob,
+        pub tie_count: u64,
+        /// The blob that `seen` took the place of. The next run deletes it.
+        pub replaced_key: Option<String>,
+    }
+
+    #[derive(Copy)]
+    pub struct CursorValue {
+        /// For a timestamp, in microseconds.
+        pub number: i64,
+        pub is_timestamp: bool,
     }
 
     /// What an import remembers of an object.
@@ -99,5 +145,18 @@ impl FileImport {
 
     pub fn max_object_bytes(&self) -> u64 {
         self.max_object_bytes.unwrap_or(DEFAULT_MAX_OBJECT_BYTES)
+    }
+}
+
+impl ImportConfig {
+    /// Whether what an import remembers under the one configuration still holds under the other.
+    pub fn continues(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            (Self::Files(new), Self::Files(old)) => new.parsing.is_raw() == old.parsing.is_raw(),
+            (Self::Bigquery(new), Self::Bigquery(old)) => {
+                (&new.incremental_column, &new.table) == (&old.incremental_column, &old.table)
+            }
+            _ => false,
+        }
     }
 }

@@ -105,11 +105,12 @@ impl Parsing {
     }
 
     pub fn zone(&self) -> Result<Option<Tz>, String> {
-        let parse = |name: &String| {
-            name.parse().map_err(|_| format!("`timeZone` must be a name such as `Asia/Tokyo`, not `{name}`"))
-        };
-        self.time_zone.as_ref().map(parse).transpose()
+        self.time_zone.as_deref().map(time_zone).transpose()
     }
+}
+
+pub fn time_zone(name: &str) -> Result<Tz, String> {
+    name.parse().map_err(|_| format!("`timeZone` must be a name such as `Asia/Tokyo`, not `{name}`"))
 }
 
 impl GivenSchema {

@@ -2,13 +2,22 @@
 
 use crate::connection::ConnectionConfig;
 
-/// A folder or an object outside Outgate. A server has too many names to compare, so hosts and endpoints are no
+/// A folder, an object or a table outside Outgate. A server has too many names to compare, so hosts and endpoints are no
 /// part of it. Two objects may therefore share a place, which at worst gives data a label too many.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Place {
-    /// In a file system, as opposed to a bucket. Accounts and mounts may see different parts of its path.
-    is_file: bool,
+    space: Space,
     segments: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Space {
+    /// Accounts and mounts may see different parts of a file's path.
+    Files,
+    Objects,
+    Tables,
+    /// Every table whose place starts with the one segment.
+    TablesStarting,
 }
 
 /// What an index can hold. Places that differ only beyond it count as one.
@@ -17,26 +26,45 @@ const MAX_KEY_BYTES: usize = 1500;
 impl Place {
     /// The folder of a file connection. `real_folder` is where its server says that the path leads.
     pub fn of(config: &ConnectionConfig, real_folder: Option<&str>) -> Self {
-        let within = |is_file, path: &str| Self { is_file, segments: vec![] }.join(path);
+        let within = |space, path: &str| Self { space, segments: vec![] }.join(path);
         match config {
             // Google's buckets can be reached as S3 too.
-            ConnectionConfig::S3(s3) => within(false, s3.bucket_url.trim_start_matches("s3://")),
+            ConnectionConfig::S3(s3) => within(Space::Objects, s3.bucket_url.trim_start_matches("s3://")),
             ConnectionConfig::Gcs(gcs) => {
-                within(false, &gcs.bucket).join(gcs.prefix.as_deref().unwrap_or(""))
+                within(Space::Objects, &gcs.bucket).join(gcs.prefix.as_deref().unwrap_or(""))
             }
-            ConnectionConfig::Directory(local) => within(true, real_folder.unwrap_or(&local.path)),
-            ConnectionConfig::Sftp(sftp) => within(true, real_folder.unwrap_or(&sftp.path)),
-            other => within(false, &other.address()),
+            ConnectionConfig::Directory(local) => within(Space::Files, real_folder.unwrap_or(&local.path)),
+            ConnectionConfig::Sftp(sftp) => within(Space::Files, real_folder.unwrap_or(&sftp.path)),
+            other => within(Space::Objects, &other.address()),
         }
+    }
+
+    /// A BigQuery table. Its project is left out, since that has a number as well as an id.
+    pub fn table(dataset: &str, table: &str) -> Self {
+        Self { space: Space::Tables, segments: vec![format!("{dataset}/{table}").to_lowercase()] }
+    }
+
+    /// Those of a dataset whose names start so.
+    pub fn tables_starting(dataset: &str, start: &str) -> Self {
+        Self { space: Space::TablesStarting, ..Self::table(dataset, start) }
+    }
+
+    pub fn every_table() -> Self {
+        Self { space: Space::TablesStarting, segments: vec![] }
+    }
+
+    /// Whether it stands for every place whose key starts with its own.
+    pub fn is_many(&self) -> bool {
+        self.space == Space::TablesStarting
     }
 
     pub fn join(&self, path: &str) -> Self {
         let mut place = self.clone();
         for segment in path.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
             // Some file systems ignore case, and a bucket's name has none.
-            let ignores_case = place.is_file || place.segments.is_empty();
+            let ignores_case = place.space == Space::Files || place.segments.is_empty();
             match segment {
-                ".." if place.is_file => drop(place.segments.pop()),
+                ".." if place.space == Space::Files => drop(place.segments.pop()),
                 _ if ignores_case => place.segments.push(segment.to_lowercase()),
                 _ => place.segments.push(segment.to_owned()),
             }
@@ -51,12 +79,18 @@ impl Place {
 
     /// For a file: the keys that it would have to an account that is confined to one of its folders.
     pub fn shorter_keys(&self) -> Option<Vec<String>> {
-        self.is_file.then(|| (1..self.segments.len()).map(|count| self.key_of_last(count)).collect())
+        (self.space == Space::Files)
+            .then(|| (1..self.segments.len()).map(|count| self.key_of_last(count)).collect())
     }
 
     fn key_of_last(&self, count: usize) -> String {
-        let start = if self.is_file { "file:" } else { "object:" };
-        let segments = self.segments.iter().rev().take(count).flat_map(|segment| [segment.as_str(), "/"]);
+        let (start, end) = match self.space {
+            Space::Files => ("file:", "/"),
+            Space::Objects => ("object:", "/"),
+            Space::Tables => ("table:", "/"),
+            Space::TablesStarting => ("table:", ""),
+        };
+        let segments = self.segments.iter().rev().take(count).flat_map(|segment| [segment.as_str(), end]);
         let mut key = std::iter::once(start).chain(segments).collect::<String>().replace('\0', " ");
         while key.len() > MAX_KEY_BYTES {
             key.pop();

@@ -65,7 +65,8 @@ impl Db<'_> {
         let mut numbers = BTreeSet::new();
         for (at, bytes) in objects {
             let (key, of_size) = (at.key(), table.filter(size.eq(bytes as i64)).select(writing));
-            numbers.extend(table.filter(place.eq(&key)).select(writing).load::<i64>(self.conn)?);
+            let last = if at.is_many() { format!("{key}{}", char::MAX) } else { key.clone() };
+            numbers.extend(table.filter(place.between(&key, last)).select(writing).load::<i64>(self.conn)?);
             if let Some(shorter) = at.shorter_keys() {
                 let longer = place.between(&key, format!("{key}{}", char::MAX));
                 numbers.extend(of_size.filter(longer).load::<i64>(self.conn)?);

@@ -1,3 +1,4 @@
+use outgate_model::connection::ConnectionConfig;
 use outgate_model::ids::{PrincipalId, Rid};
 use outgate_model::import::ImportConfig;
 use outgate_model::label::CarriedLabel;
@@ -16,8 +17,16 @@ outgate_model::requests! {
         pub config: ImportConfig,
     }
 
+    /// It is used for one preview, by someone who could save it in that folder.
+    pub struct UnsavedConnection {
+        pub parent_folder_rid: Rid,
+        pub configuration: ConnectionConfig,
+    }
+
     pub struct PreviewImport {
-        pub connection_rid: Rid,
+        pub connection_rid: Option<Rid>,
+        /// In place of `connectionRid`, for BigQuery.
+        pub connection: Option<UnsavedConnection>,
         pub config: ImportConfig,
         /// 100 by default, and at most 1,000.
         pub row_limit: Option<usize>,

@@ -1,10 +1,11 @@
 //! The one write to the store that ends an import's job.
 
 use outgate_engine::{Failure, Result};
+use outgate_lake::PendingBlob;
 use outgate_model::audit::Category;
 use outgate_model::build::Counts;
 use outgate_model::dataset::{Input, MASTER, TransactionType};
-use outgate_model::import::{ImportedFile, ImportedObject};
+use outgate_model::import::{Cursor, Import, ImportedFile, ImportedObject};
 use outgate_model::query::Placement;
 use outgate_model::schedule::Occurrence;
 use outgate_store::{Db, Staged, required};
@@ -18,6 +19,8 @@ pub(super) struct Harvest {
     pub arrivals: Vec<Arrival>,
     /// New versions with the content that the import has brought already.
     pub unchanged: Vec<ImportedObject>,
+    /// With its fingerprints. Absent if it stays as it is.
+    pub cursor: Option<(Cursor, PendingBlob)>,
 }
 
 type Placed = Vec<(Arrival, Spot)>;
@@ -34,7 +37,7 @@ fn transaction_for(placement: Placement, placed: &Placed) -> Option<TransactionT
 
 impl Attempt {
     pub fn commit(&self, db: &mut Db<'_>, harvest: Harvest) -> Result<()> {
-        let Harvest { inputs, arrivals, unchanged } = harvest;
+        let Harvest { inputs, arrivals, unchanged, cursor } = harvest;
         let (import, dataset) = (&self.import, &self.import.dataset_rid);
         let appends = import.placement == Placement::Append;
         let branch = required(db.branch(dataset, MASTER)?, dataset)?;
@@ -43,10 +46,11 @@ impl Attempt {
             .into_iter()
             .zip(spots)
             .partition(|(it, spot)| !appends || spot.replaces || it.rows != Some(0));
-        for object in unchanged.iter().chain(empty.iter().map(|(it, _)| &it.object)) {
+        for object in unchanged.iter().chain(empty.iter().flat_map(|(it, _)| &it.object)) {
             db.save_imported_object(&import.rid, object)?;
         }
         for (Arrival { object, blob, .. }, spot) in &placed {
+            let Some(object) = object else { continue };
             let file = Some(ImportedFile { path: spot.path.clone(), blob_key: blob.blob().key.clone() });
             db.save_imported_object(&import.rid, &ImportedObject { file, ..object.clone() })?;
         }
@@ -65,6 +69,9 @@ impl Attempt {
             counts.bytes_written += blob.blob().size;
         }
         let transaction = db.commit_transaction(open)?;
+        if let Some((cursor, _)) = &cursor {
+            db.save_import(&Import { cursor: Some(cursor.clone()), ..import.clone() })?;
+        }
         let labels = db.labels_of_inputs(&transaction.inputs)?;
         let event = self
             .event(db, "commitImport", Category::DataImport)?
@@ -77,16 +84,15 @@ impl Attempt {
         self.warn_of_repeats(&placed);
         self.run.note(|record| (record.counts, record.expected) = (counts, counts));
         self.note(|import| import.output_transaction_rid = Some(transaction.rid));
-        for (arrival, _) in placed {
-            arrival.blob.keep();
+        for blob in placed.into_iter().map(|(arrival, _)| arrival.blob).chain(cursor.map(|(_, blob)| blob)) {
+            blob.keep();
         }
         Ok(())
     }
 
     fn warn_of_repeats(&self, placed: &Placed) {
         let warn = |applies: &dyn Fn(&Arrival, &Spot) -> bool, what: &str| {
-            let mut names =
-                placed.iter().filter(|(it, spot)| applies(it, spot)).map(|(it, _)| &it.object.name);
+            let mut names = placed.iter().filter(|(it, spot)| applies(it, spot)).map(|(it, _)| &it.source);
             let Some(first) = names.next() else { return };
             let more = Some(names.count()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
             self.run.warn(format!("{what}: `{first}`{}.", more.unwrap_or_default()));

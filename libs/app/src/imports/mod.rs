@@ -1,17 +1,22 @@
 //! Imports: data from a connection into a dataset.
 
+mod checks;
 mod commit;
+mod cursor;
 mod fetch;
+mod files;
 mod job;
 mod placing;
 mod preview;
+mod rows;
 mod selection;
 mod table;
+mod timing;
 
 pub(crate) use job::run_job;
 use outgate_gate::Action;
 use outgate_model::audit::Category;
-use outgate_model::connection::{Connection, DestinationKind};
+use outgate_model::connection::Connection;
 use outgate_model::ids::Rid;
 use outgate_model::import::{Import, ImportConfig, ImportRun, OnChanged};
 use outgate_model::query::Placement;
@@ -21,33 +26,15 @@ use outgate_wire::builds::{Build, BuildReport};
 use outgate_wire::exports::ResetOutcome;
 use outgate_wire::imports::{self as wire, ListImports, SaveImport};
 use outgate_wire::{Page, Paging};
-use selection::Selection;
 
 use crate::connections::CONNECTION;
 use crate::datasets::DATASET;
-use crate::error::invalid;
 use crate::filesystem::folder_of;
 use crate::paging::keyed;
 use crate::session::{Op, Session};
 use crate::{Actor, App, Result};
 
 const IMPORT: &[ResourceKind] = &[ResourceKind::Import];
-
-fn check(config: &ImportConfig, placement: Placement, connection: &Connection) -> Result<()> {
-    let ImportConfig::Files(files) = config;
-    let refuse = |cause: &str| Err(invalid("InvalidImport", cause).into());
-    if connection.config.receives() != DestinationKind::File {
-        return refuse("Files come from a directory, S3, GCS or SFTP. Choose such a connection.");
-    }
-    if files.on_changed.is_some() && !(placement == Placement::Append && files.is_incremental(placement)) {
-        return refuse("`onChanged` is for an incremental APPEND. Leave it out.");
-    }
-    if files.max_object_bytes == Some(0) {
-        return refuse("`maxObjectBytes` must be 1 or more.");
-    }
-    Selection::new(files)?;
-    outgate_lake::check_parsing(&files.parsing).or_else(|error| refuse(&error.to_string()))
-}
 
 fn op(name: &str, category: Category, request: &SaveImport) -> Op {
     Op::new(name, category)
@@ -82,7 +69,7 @@ impl Session<'_, '_> {
     fn source(&mut self, rid: &Rid, config: &ImportConfig, placement: Placement) -> Result<Connection> {
         self.require(rid, CONNECTION, Action::Edit)?;
         let connection = self.db.connection(rid)?;
-        check(config, placement, &connection)?;
+        checks::check(config, placement, &connection.config)?;
         Ok(connection)
     }
 
@@ -93,14 +80,13 @@ impl Session<'_, '_> {
         self.require(&dataset_rid, DATASET, Action::Edit)?;
         self.source(&connection_rid, &config, placement)?;
         let (rid, old) = (resource.rid.clone(), self.db.import(&resource.rid)?);
-        let is_raw = |ImportConfig::Files(files): &ImportConfig| files.parsing.is_raw();
-        if old
-            .as_ref()
-            .is_some_and(|old| old.dataset_rid != dataset_rid || is_raw(&old.config) != is_raw(&config))
-        {
+        let continues =
+            old.as_ref().is_some_and(|old| old.dataset_rid == dataset_rid && config.continues(&old.config));
+        if !continues {
             self.db.forget_imported_objects(&rid)?;
         }
-        let (edited_by, resets) = (self.subject.id.clone(), old.map_or(0, |old| old.resets));
+        let (resets, cursor) = old.map_or((0, None), |old| (old.resets, old.cursor.filter(|_| continues)));
+        let edited_by = self.subject.id.clone();
         self.db.save_import(&Import {
             rid,
             connection_rid,
@@ -109,6 +95,7 @@ impl Session<'_, '_> {
             config,
             edited_by,
             resets,
+            cursor,
         })?;
         self.describe_import(resource)
     }
@@ -196,11 +183,14 @@ impl App {
             s.require(&rid, IMPORT, Action::Edit)?;
             s.require_idle(&rid)?;
             let mut import = s.import(&rid)?;
+            let had_cursor = import.cursor.take().is_some();
             import.resets += 1;
             s.db.save_import(&import)?;
-            let ImportConfig::Files(files) = &import.config;
-            let doubles = (files.on_changed == Some(OnChanged::Add))
-                .then(|| "`onChanged` is ADD, so the dataset will have each object's rows twice.".to_owned());
+            let repeats = match &import.config {
+                ImportConfig::Files(files) => files.on_changed == Some(OnChanged::Add),
+                ImportConfig::Bigquery(_) => had_cursor && import.placement == Placement::Append,
+            };
+            let doubles = repeats.then(|| "The next run adds rows that the dataset has already.".to_owned());
             Ok(ResetOutcome { warnings: doubles.into_iter().collect() })
         })
     }

@@ -10,10 +10,10 @@ use outgate_model::import::ImportedObject;
 use outgate_model::path::check_path;
 use outgate_store::Db;
 
-/// An object that was fetched, and has content that the import has not brought.
+/// A file for the dataset, of content that the import has not brought.
 pub(super) struct Arrival {
-    /// As the import will remember it. Until the commit, `file` is the earlier one that it is to replace.
-    pub object: ImportedObject,
+    /// The object that it is made of, as the import will remember it. Until the commit, `file` is the earlier one that it is to replace.
+    pub object: Option<ImportedObject>,
     /// The object's path under the import's prefix.
     pub source: String,
     /// Where it goes, if that is free.
@@ -40,8 +40,8 @@ pub(super) fn spots(
         Ok::<_, Failure>(file.map(|file| file.blob.key))
     };
     let (mut taken, mut spots) = (HashSet::new(), vec![]);
-    for (index, Arrival { object, path, .. }) in arrivals.iter().enumerate() {
-        let spot = match &object.file {
+    for (index, Arrival { object, source, path, .. }) in arrivals.iter().enumerate() {
+        let spot = match object.as_ref().and_then(|object| object.file.as_ref()) {
             Some(own) if blob_at(&own.path)?.as_ref() == Some(&own.blob_key) => {
                 Spot { path: own.path.clone(), replaces: true }
             }
@@ -51,8 +51,7 @@ pub(super) fn spots(
             _ => Spot { path: beside(path, job, index), replaces: false },
         };
         check_path(&spot.path).map_err(|why| {
-            let cause =
-                format!("The object `{}` can have no path in the dataset: {why}. Rename it.", object.name);
+            let cause = format!("`{source}` can have no path in the dataset: {why}. Rename it.");
             Failure::refused("InvalidObjectName", cause)
         })?;
         taken.insert(spot.path.clone());

@@ -15,6 +15,7 @@ use outgate_model::place::Place;
 use outgate_model::query::Placement;
 
 use super::fetch::too_large;
+use super::rows::with_connection;
 use crate::error::invalid;
 use crate::glob::Glob;
 
@@ -153,9 +154,6 @@ impl<'a> Source<'a> {
     /// can be written again so soon that its version stays the same.
     pub fn inputs(&self, pending: &[Pending]) -> Result<Vec<Input>> {
         let places = pending.iter().map(|it| (self.folder.join(&it.object.name), it.object.size_bytes));
-        let mut inputs = self.engine.read(|db| Ok(db.written_into(places)?))?;
-        inputs.retain(|input| input.rid != self.connection.rid);
-        inputs.insert(0, Input::whole(self.connection.rid.clone()));
-        Ok(inputs)
+        Ok(with_connection(&self.connection.rid, self.engine.read(|db| Ok(db.written_into(places)?))?))
     }
 }

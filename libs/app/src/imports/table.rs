@@ -36,6 +36,13 @@ impl Kept {
         run.engine.read(|db| {
             let branch = required(db.branch(&import.dataset_rid, MASTER)?, &import.dataset_rid)?;
             let declared = db.schema(&branch.id, i64::MAX, None)?.map(|stored| stored.declared);
+            if let Some(DeclaredSchema { reader, .. }) =
+                declared.as_ref().filter(|it| it.reader != DataframeReader::Parquet)
+            {
+                return Err(misfit(format!(
+                    "Its schema is for {reader} files, and an import makes Parquet unless `format` is RAW."
+                )));
+            }
             let Some(view) = branch.view.filter(|_| import.placement == Placement::Append) else {
                 return Ok(Self { files: vec![], declared });
             };
@@ -50,9 +57,6 @@ impl Kept {
     async fn schema(&self, lake: &Lake) -> Result<Option<SchemaRef>> {
         match &self.declared {
             None if self.files.is_empty() => Ok(None),
-            Some(DeclaredSchema { reader, .. }) if *reader != DataframeReader::Parquet => {
-                Err(misfit(format!("Its schema is for {reader} files. Set `format` to RAW.")))
-            }
             _ => Ok(Some(
                 Table::open(lake, &self.files, self.declared.as_ref()).await.map_err(explain)?.schema(),
             )),
@@ -81,8 +85,11 @@ pub(super) async fn parse(
             arrival.blob = blob;
         }
     }
+    check_fit(run, lake, import, arrivals).await.map(|()| notes)
+}
 
-    // Another job may have written meanwhile. Reading footers is too slow for the commit itself.
+/// As late as may be, since another job may write meanwhile. Reading footers is too slow for the commit itself.
+pub(super) async fn check_fit(run: &Run, lake: &Lake, import: &Import, arrivals: &[Arrival]) -> Result<()> {
     let Kept { mut files, declared } = Kept::now(run, import, arrivals)?;
     files.extend(
         arrivals
@@ -91,5 +98,5 @@ pub(super) async fn parse(
             .map(|it| DataFile::uncommitted(&it.path, it.blob.blob())),
     );
     Table::open(lake, &files, declared.as_ref()).await.map_err(explain)?;
-    Ok(notes)
+    Ok(())
 }

@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use outgate_connector::Result;
 use outgate_connector::files::OutgoingFile;
 use outgate_connector::objects::{
     ChangeError, Changed, Intent, Located, MARKER_METADATA, ObjectChanges, Rewrite, Target, Update,
     UploadSession, UploadState, refused,
 };
+use outgate_connector::{ErrorKind, Result};
 use outgate_gate::Clearance;
+use outgate_google::{Answer, Fault, parse};
 use outgate_model::object::ObjectInfo;
 use reqwest::{Method, RequestBuilder};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::Bucket;
-use crate::api::{Answer, Fault, parse};
 use crate::location::segment;
 use crate::resource::Resource;
 use crate::upload::{NO_OBJECT, Upload};
@@ -47,9 +47,7 @@ fn outcome(key: &str, fault: Fault) -> ChangeError {
 
 fn write_outcome(key: &str, fault: Fault) -> ChangeError {
     match fault.status {
-        Some(412) if fault.error.kind != outgate_connector::ErrorKind::Corrupted => {
-            ChangeError::conflict(key)
-        }
+        Some(412) if fault.error.kind != ErrorKind::Corrupted => ChangeError::conflict(key),
         _ if fault.is_in_doubt => ChangeError::ReplyLost(fault.error),
         _ => ChangeError::Refused(fault.error),
     }

@@ -3,11 +3,9 @@
 //! Google's storage crate is not used: it lists, deletes, composes and rewrites by gRPC alone, and keeps the URI
 //! of a resumable upload to itself.
 
-mod api;
 mod changes;
 mod location;
 mod resource;
-pub mod sign_in;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -24,6 +22,7 @@ use outgate_connector::objects::{
 use outgate_connector::sources::FileSource;
 use outgate_connector::{ConnectorError, ErrorKind, Recovery, Result};
 use outgate_gate::Clearance;
+use outgate_google::{Api, Backoff, Refusal, SignIn};
 use outgate_model::connection::GcsConfig;
 use outgate_model::export::OnExisting;
 use outgate_model::ids::Rid;
@@ -31,7 +30,6 @@ use outgate_model::object::ObjectInfo;
 use parking_lot::Mutex;
 use reqwest::Method;
 
-use crate::api::{Api, Backoff};
 use crate::location::Location;
 use crate::upload::Upload;
 
@@ -41,11 +39,22 @@ const CONCURRENCY: usize = 32;
 /// Contacts nothing, and needs no secret.
 pub fn validate(config: &GcsConfig) -> Result<()> {
     Location::new(config)?;
-    sign_in::validate(
-        config.endpoint.is_some(),
-        config.service_account_key.as_ref(),
-        config.uses_machine_identity(),
-    )
+    sign_in(config).validate(config.endpoint.is_some())
+}
+
+fn sign_in(config: &GcsConfig) -> SignIn {
+    SignIn { key: config.service_account_key.clone(), uses_machine_identity: config.uses_machine_identity() }
+}
+
+fn explain(refusal: &Refusal) -> ConnectorError {
+    match refusal.kind() {
+        _ if matches!(refusal.status, 400 | 412) && refusal.said.to_lowercase().contains("crc32c") => refusal.quoted(ErrorKind::Corrupted),
+        ErrorKind::AlreadyExists if refusal.status == 409 => refusal.quoted(ErrorKind::Refused),
+        kind @ ErrorKind::PermissionDenied => refusal.quoted(kind).with_remedy(
+            "Grant the account roles/storage.objectViewer on the bucket to read, or roles/storage.objectUser to write.",
+        ),
+        kind => refusal.quoted(kind),
+    }
 }
 
 /// Sends no request.
@@ -69,9 +78,11 @@ impl Bucket {
     fn new(config: &GcsConfig) -> Result<Self> {
         validate(config)?;
         let location = Location::new(config)?;
-        let credentials =
-            sign_in::credentials(config.service_account_key.as_ref(), config.uses_machine_identity())?;
-        Ok(Self { api: Api::new(&location.endpoint, credentials)?, location, sessions: Mutex::default() })
+        Ok(Self {
+            api: Api::new(&location.endpoint, sign_in(config), explain)?,
+            location,
+            sessions: Mutex::default(),
+        })
     }
 
     async fn put_whole(&self, job: &Rid, upload: &Upload<'_>) -> Result<Object> {

@@ -7,13 +7,13 @@ use futures::{StreamExt, TryStreamExt};
 use outgate_connector::folders::changed;
 use outgate_connector::sources::{FileSource, check_prefix, verified};
 use outgate_connector::{ConnectorError, Result};
+use outgate_google::broken;
 use outgate_model::object::ObjectInfo;
 use reqwest::Method;
 use reqwest::header::ACCEPT_ENCODING;
 use serde::Deserialize;
 
 use crate::Bucket;
-use crate::api::broken;
 use crate::resource::Resource;
 
 /// The most that Google gives.

@@ -8,22 +8,19 @@ use futures::{StreamExt, stream};
 use outgate_connector::files::OutgoingFile;
 use outgate_connector::objects::{UploadSession, UploadState};
 use outgate_connector::{ConnectorError, ErrorKind, Result};
+use outgate_google::resumable::{Piece, Progress, QUANTUM, session_uri};
+use outgate_google::{Answer, parse};
 use outgate_model::object::ObjectInfo;
-use reqwest::header::{CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, HeaderName, LOCATION, RANGE};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, Method, RequestBuilder, Response};
 use serde_json::{Value, json};
-use url::Url;
 
 use crate::Bucket;
-use crate::api::{Answer, INCOMPLETE, parse};
 use crate::resource::{Resource, checksum_text};
 
 /// As a condition on the generation.
 pub const NO_OBJECT: &str = "0";
-/// A multiple of 256 KiB, as Google requires.
-const PIECE: u64 = 16 << 20;
-/// What Google answers about an upload that has expired or was canceled.
-const FORGOTTEN: [u16; 3] = [404, 410, 499];
+const PIECE: u64 = 64 * QUANTUM;
 
 pub struct Upload<'a> {
     pub bucket: &'a Bucket,
@@ -32,10 +29,6 @@ pub struct Upload<'a> {
     pub metadata: BTreeMap<String, String>,
     pub content_type: Option<&'a str>,
     pub if_generation: Option<&'a str>,
-}
-
-fn header(reply: &Response, name: HeaderName) -> Option<&str> {
-    reply.headers().get(name)?.to_str().ok()
 }
 
 impl Upload<'_> {
@@ -99,17 +92,12 @@ impl Upload<'_> {
                 .json(&self.resource())
         };
         let reply = self.bucket.api.send_patiently(&self.action(), request).await?;
-        let named = header(&reply, LOCATION).and_then(|uri| Url::parse(uri).ok());
-        let named = named.ok_or_else(|| self.fault(ErrorKind::Refused, "no upload URI came"))?;
-        // Data goes to the endpoint that was approved, whichever host the reply names.
-        let mut uri = self.bucket.location.endpoint.clone();
-        uri.set_path(named.path());
-        uri.set_query(named.query());
-        Ok(UploadSession(uri.into()))
+        let uri = session_uri(&reply, &self.bucket.location.endpoint);
+        Ok(UploadSession(uri.ok_or_else(|| self.fault(ErrorKind::Refused, "no upload URI came"))?))
     }
 
     pub async fn state(&self, session: &UploadSession) -> Answer<UploadState> {
-        self.exchange(session, "*", 0, Body::from("")).await
+        self.exchange(session, Piece::none(Some(self.file.size))).await
     }
 
     pub async fn send_piece(&self, session: &UploadSession, start: u64) -> Answer<UploadState> {
@@ -120,7 +108,10 @@ impl Upload<'_> {
                 .into());
         }
         let body = Body::wrap_stream(self.file.span(start..end).await?.read());
-        match self.exchange(session, &format!("{start}-{}", end - 1), end - start, body).await? {
+        match self
+            .exchange(session, Piece { start, length: end - start, body, total: Some(self.file.size) })
+            .await?
+        {
             UploadState::Partly { bytes_done } if bytes_done <= start => {
                 Err(self.fault(ErrorKind::Busy, "the store kept nothing of a piece").into())
             }
@@ -128,29 +119,12 @@ impl Upload<'_> {
         }
     }
 
-    async fn exchange(
-        &self,
-        session: &UploadSession,
-        span: &str,
-        length: u64,
-        body: Body,
-    ) -> Answer<UploadState> {
-        let request = (self.bucket.api.request(Method::PUT, &session.0))
-            .header(CONTENT_RANGE, format!("bytes {span}/{}", self.file.size))
-            .header(CONTENT_LENGTH, length)
-            .body(body);
-        let reply = match self.bucket.api.send(&self.action(), request).await {
-            Err(fault) if fault.status.is_some_and(|status| FORGOTTEN.contains(&status)) => {
-                return Ok(UploadState::Gone);
-            }
-            reply => reply?,
-        };
-        if reply.status() != INCOMPLETE {
-            return self.written(reply).await.map(UploadState::Done);
-        }
-        // Google may keep less than it was sent, and with no range it has nothing.
-        let last = header(&reply, RANGE).and_then(|range| range.rsplit('-').next()?.parse::<u64>().ok());
-        Ok(UploadState::Partly { bytes_done: last.map_or(0, |last| last.saturating_add(1)) })
+    async fn exchange(&self, session: &UploadSession, piece: Piece) -> Answer<UploadState> {
+        Ok(match piece.send(&self.bucket.api, &self.action(), &session.0).await? {
+            Progress::Done(reply) => UploadState::Done(self.written(reply).await?),
+            Progress::Holds(bytes_done) => UploadState::Partly { bytes_done },
+            Progress::Gone => UploadState::Gone,
+        })
     }
 }
 

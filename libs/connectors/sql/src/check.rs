@@ -67,13 +67,28 @@ pub fn inspect(
     shape: Option<&Shape>,
     type_of: impl Fn(&Kind, bool) -> String,
 ) -> Inspection {
+    let created_as = |field: &Field| type_of(&Kind::of(field), merge_keys(target).contains(field.name()));
+    inspect_by(table, target, schema, shape, created_as, |field, column| {
+        fits(field.data_type(), &column.holds)
+    })
+}
+
+/// As [`inspect`], for a database that has its own rules for types.
+pub fn inspect_by(
+    table: &str,
+    target: &TableExport,
+    schema: &Schema,
+    shape: Option<&Shape>,
+    created_as: impl Fn(&Field) -> String,
+    fits: impl Fn(&Field, &Column) -> bool,
+) -> Inspection {
     let mut problems = data_problems(target, schema);
     let by_name = shape.map(Shape::by_name).unwrap_or_default();
     let mut columns = Vec::new();
     for field in schema.fields() {
-        let natural = type_of(&Kind::of(field), merge_keys(target).contains(field.name()));
+        let natural = created_as(field);
         let column = by_name.get(field.name().as_str()).copied();
-        problems.extend(shape.and_then(|shape| column_problem(table, field, column, shape, &natural)));
+        problems.extend(shape.and_then(|shape| column_problem(table, field, column, shape, &natural, &fits)));
         let created = (shape.is_none() && target.create_table).then_some(natural);
         columns.push(ColumnMapping {
             name: field.name().clone(),
@@ -119,6 +134,7 @@ fn column_problem(
     column: Option<&Column>,
     shape: &Shape,
     natural: &str,
+    fits: impl Fn(&Field, &Column) -> bool,
 ) -> Option<Problem> {
     let (name, source) = (field.name(), field.data_type());
     let Some(column) = column else {
@@ -134,7 +150,7 @@ fn column_problem(
         let description = format!("Column \"{name}\" of {table} is generated, so it cannot be written.");
         return Some(Problem::new(description, "Leave it out in a query."));
     }
-    (!fits(source, &column.holds)).then(|| {
+    (!fits(field, column)).then(|| {
         Problem::new(
             format!(
                 "Column \"{name}\" is {source} in the data, which {} in {table} cannot hold exactly.",

@@ -115,7 +115,7 @@ fn mark(db: &mut Db<'_>, pass: &Pass, job: &Job, marks: &[FileMark]) -> Result<(
     Ok(db.mark_files(job, marks)?)
 }
 
-fn made_from(view: &View) -> Input {
+pub(crate) fn made_from(view: &View) -> Input {
     Input { view: Some(view.clone()), ..Input::whole(view.dataset_rid.clone()) }
 }
 

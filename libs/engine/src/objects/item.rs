@@ -23,6 +23,7 @@ const FAULTS_IN_A_ROW: u32 = 2;
 const LONGEST_CHECK: Duration = Duration::from_secs(15);
 
 /// What the store shows of a write that was not answered.
+#[expect(clippy::large_enum_variant, reason = "one at a time, never in a collection")]
 enum Trace {
     Landed(ObjectInfo),
     /// The object that it was to change is still there, so it has not happened.
@@ -145,11 +146,12 @@ impl Attempt {
         error: &ConnectorError,
         was_unanswered: bool,
     ) -> Result<()> {
-        if was_unanswered && self.change.kind != ObjectChangeType::Delete {
-            if let Trace::Landed(object) = self.trace(stored).await? {
-                stored.applied(Some(object.generation));
-                return Ok(());
-            }
+        if was_unanswered
+            && self.change.kind != ObjectChangeType::Delete
+            && let Trace::Landed(object) = self.trace(stored).await?
+        {
+            stored.applied(Some(object.generation));
+            return Ok(());
         }
         if was_unanswered && reason == ObjectItemFailure::Refused {
             stored.unknown(format!("A reply was lost, and the next request was refused. {error}"));

@@ -18,6 +18,7 @@ use super::must_finish;
 use super::pending::Selection;
 use super::receipts::{Ledger, mark_of};
 use crate::failure::unreadable;
+use crate::files::made_from;
 use crate::{Failure, Pass, Result};
 
 const WAY_OUT: &str = "Other parts of this load have committed, so every run goes back to the same files, even once \
@@ -146,6 +147,8 @@ impl Loader<'_> {
         run.write(|db| {
             self.pass.start_delivery(db, &cleared)?;
             db.mark_files(&run.job, &marks)?;
+            let table = self.destination.place(self.config).map(|place| (place, 0));
+            db.note_writing(&run.job.rid, table, &[made_from(self.view)])?;
             ledger.save_unless_moving(db, &self.pass.pinned.export.rid)
         })
     }
@@ -160,7 +163,9 @@ impl Loader<'_> {
             end_transaction: self.view.end_transaction_rid.clone(),
             claims: self.config.mode.claims_table(),
         });
+        let job = &self.pass.run.job;
         LoadPlan {
+            id: format!("{}_{}_{part}", job.rid.locator().replace('-', ""), job.fence),
             target: self.config.clone(),
             schema: self.table.schema(),
             emptying: self.selection.emptying,

@@ -5,12 +5,13 @@
 mod detected;
 mod facts;
 mod header;
+mod json_rows;
 mod parallel;
 mod plan;
 mod sample;
 mod settings;
 mod survey;
-mod write;
+pub(crate) mod write;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use arrow::datatypes::{Fields, Schema, SchemaRef};
 pub(crate) use detected::scan_detected;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+pub use json_rows::JsonRows;
 use outgate_model::dataset::{Blob, DataFile};
 use outgate_model::parsing::{FileFormat, Parsing};
 use outgate_model::schema::DeclaredSchema;

@@ -87,6 +87,7 @@ impl Settings {
             date_order: parsing.date_order,
             zone: parsing.zone().map_err(LakeError::Settings)?,
             has_settings: true,
+            keeps_json_null: false,
         };
         Ok(Self {
             parsing: parsing.clone(),
@@ -154,7 +155,7 @@ pub(super) fn instant(unit: TimeUnit) -> DataType {
     DataType::Timestamp(unit, Some("UTC".into()))
 }
 
-pub(crate) fn arrow_fields(fields: &[GivenField]) -> Fields {
+pub(super) fn arrow_fields(fields: &[GivenField]) -> Fields {
     fields.iter().map(arrow_field).collect()
 }
 

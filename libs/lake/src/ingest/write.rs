@@ -40,7 +40,7 @@ impl From<ParquetError> for LakeError {
     }
 }
 
-fn writer(fields: &Fields) -> Result<ArrowWriter<Vec<u8>>> {
+pub(crate) fn writer(fields: &Fields) -> Result<ArrowWriter<Vec<u8>>> {
     let schema = Arc::new(Schema::new(fields.clone()));
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)

@@ -293,7 +293,7 @@ async fn a_preview_leaves_out_the_row_that_was_cut() {
     assert_eq!(preview.batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
 }
 
-fn records(text: &str, dialect: Dialect, line: u64) -> Option<Vec<(u64, Vec<(String, bool)>)>> {
+fn records(text: &str, dialect: Dialect, line: u64) -> Option<Vec<(u64, Fields)>> {
     let (mut records, mut cells, mut found) = (Records { dialect, at: 0, line }, Cells::of(text), vec![]);
     while let Some(line) = records.next(&mut cells).ok()? {
         found.push((
@@ -322,3 +322,6 @@ proptest! {
         }
     }
 }
+
+/// The text of each field, and whether it was quoted.
+type Fields = Vec<(String, bool)>;

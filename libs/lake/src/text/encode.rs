@@ -4,9 +4,9 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StringBuilder};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -104,6 +104,23 @@ impl TextEncoder {
         });
         cells.collect()
     }
+}
+
+/// Each value as the text that its CSV field would hold.
+pub fn as_text(batch: &RecordBatch, place: &dyn Fn(usize) -> String) -> Result<Vec<StringArray>> {
+    let schema = TextEncoder::new(batch.schema_ref(), TextFormat::Csv).schema;
+    let batch = conform_batch(batch, &schema, place)?;
+    let convert = |(field, array): (&FieldRef, &ArrayRef)| {
+        let column = Column::new(array).map_err(|error| unwritable(error).at(place(0), field.name()))?;
+        let (mut texts, mut text, nulls) = (StringBuilder::new(), String::new(), array.logical_nulls());
+        for row in 0..array.len() {
+            text.clear();
+            column.text(row, &mut text).map_err(|error| unwritable(error).at(place(row), field.name()))?;
+            texts.append_option(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then_some(&text));
+        }
+        Ok(texts.finish())
+    };
+    schema.fields().iter().zip(batch.columns()).map(convert).collect()
 }
 
 fn unwritable(error: ArrowError) -> Misfit {

@@ -93,7 +93,9 @@ pub(super) fn parse_json(
     to: &Field,
     spelling: &Spelling,
 ) -> Result<ArrayRef, Misfit> {
-    let values: Vec<_> = values.iter().map(|value| value.filter(|text| *text != "null")).collect();
+    let keeps_null = spelling.keeps_json_null && extension(to) == Some(JSON);
+    let values: Vec<_> =
+        values.iter().map(|value| value.filter(|text| keeps_null || *text != "null")).collect();
     let nulls = Some(values.iter().map(Option::is_some).collect::<NullBuffer>());
     match to.data_type() {
         DataType::List(item) => {

@@ -31,6 +31,8 @@ pub(crate) struct Spelling {
     pub zone: Option<Tz>,
     /// Errors name an import's settings.
     pub has_settings: bool,
+    /// In a column of JSON, `null` is a value like any other.
+    pub keeps_json_null: bool,
 }
 
 /// As [`parse_text`], and checks text that is meant to be JSON or a shape.

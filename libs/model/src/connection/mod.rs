@@ -1,5 +1,6 @@
 //! How an outside system is reached.
 
+mod bigquery;
 mod database;
 mod gcs;
 mod kafka;
@@ -7,6 +8,7 @@ mod s3;
 mod secret;
 mod sftp;
 
+pub use bigquery::BigqueryConfig;
 pub use database::DatabaseConfig;
 pub use gcs::GcsConfig;
 pub use kafka::*;
@@ -30,6 +32,7 @@ pub enum ConnectionConfig {
     Sqlite(LocalConfig),
     Postgres(DatabaseConfig),
     Mysql(DatabaseConfig),
+    Bigquery(BigqueryConfig),
     Kafka(KafkaConfig),
 }
 
@@ -66,7 +69,9 @@ impl ConnectionConfig {
     pub fn receives(&self) -> DestinationKind {
         match self {
             Self::Directory(_) | Self::S3(_) | Self::Gcs(_) | Self::Sftp(_) => DestinationKind::File,
-            Self::Sqlite(_) | Self::Postgres(_) | Self::Mysql(_) => DestinationKind::Table,
+            Self::Sqlite(_) | Self::Postgres(_) | Self::Mysql(_) | Self::Bigquery(_) => {
+                DestinationKind::Table
+            }
             Self::Kafka(_) => DestinationKind::Stream,
         }
     }
@@ -79,6 +84,7 @@ impl ConnectionConfig {
             Self::Gcs(gcs) => gcs.address(),
             Self::Sftp(sftp) => sftp.address(),
             Self::Postgres(database) | Self::Mysql(database) => database.address(),
+            Self::Bigquery(bigquery) => bigquery.address(),
             Self::Kafka(kafka) => kafka.address(),
         }
     }
@@ -88,8 +94,9 @@ impl ConnectionConfig {
         match self {
             Self::Directory(_) | Self::Sqlite(_) => vec![],
             Self::S3(s3) => s3.secret_mut().map(|key| ("secretAccessKey", key)).into_iter().collect(),
-            Self::Gcs(gcs) => {
-                gcs.service_account_key.iter_mut().map(|key| ("serviceAccountKey", key)).collect()
+            Self::Gcs(GcsConfig { service_account_key: key, .. })
+            | Self::Bigquery(BigqueryConfig { service_account_key: key, .. }) => {
+                key.iter_mut().map(|key| ("serviceAccountKey", key)).collect()
             }
             Self::Sftp(sftp) => sftp.secrets_mut(),
             Self::Postgres(database) | Self::Mysql(database) => {
@@ -111,6 +118,7 @@ impl ConnectionConfig {
         match self {
             Self::S3(s3) => s3.uses_machine_identity(),
             Self::Gcs(gcs) => gcs.uses_machine_identity(),
+            Self::Bigquery(bigquery) => bigquery.uses_machine_identity(),
             _ => false,
         }
     }
@@ -119,6 +127,7 @@ impl ConnectionConfig {
     pub fn allowed_schemas(&self) -> Option<&[String]> {
         match self {
             Self::Postgres(database) | Self::Mysql(database) => database.allowed_schemas.as_deref(),
+            Self::Bigquery(bigquery) => bigquery.allowed_schemas.as_deref(),
             _ => None,
         }
     }

@@ -75,8 +75,7 @@ pub async fn a_merge_needs_its_unique_index(store: &dyn TableStore) {
 }
 
 pub async fn names_stay_names(store: &dyn TableStore) {
-    let table = "Odd \"t\"; `u` -- ? $1";
-    let names = ["order", "jsonData", "a \"b\"; c", "d`e", "it's \\ ? :f $1 %s", "größe 日本", "outgate_row"];
+    let (table, names) = store.odd_names();
     let quoted = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
     let data = batch(names.into_iter().zip((1..).map(number)));
     for (mode, method) in
@@ -104,7 +103,8 @@ pub async fn exploring_finds_tables_and_columns(store: &dyn TableStore) {
     assert_eq!(destination.tables(Some(&schema)).await.unwrap(), [listed]);
     let columns = destination.columns(Some(&schema), "t").await.unwrap();
     let seen: Vec<_> = columns.iter().map(|column| (column.name.as_str(), column.nullable)).collect();
-    assert_eq!((seen, columns[1].data_type.to_lowercase()), (vec![("i", false), ("v", true)], "text".into()));
+    assert_eq!(seen, [("i", false), ("v", true)]);
+    assert!(["text", "string"].contains(&columns[1].data_type.to_lowercase().as_str()), "{columns:?}");
     failed(destination.columns(Some(&schema), "absent").await, ErrorKind::NotFound, &["absent"]);
     failed(destination.tables(Some("information_schema")).await, ErrorKind::OutOfBounds, &[]);
 }

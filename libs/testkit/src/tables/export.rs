@@ -117,7 +117,7 @@ impl<'a> Export<'a> {
             receipt = Some(ReceiptSwap { expected, next, retired: vec![] });
         }
         let emptying = if claims && part == 0 { Emptying::Empty } else { Emptying::Keep };
-        LoadPlan { target: self.target.clone(), schema: batch.schema(), emptying, receipt }
+        LoadPlan { id: String::new(), target: self.target.clone(), schema: batch.schema(), emptying, receipt }
     }
 
     pub async fn plan(&self, batch: &RecordBatch) -> LoadPlan {
@@ -125,7 +125,8 @@ impl<'a> Export<'a> {
     }
 
     pub async fn begin(&self, plan: &LoadPlan) -> Result<Box<dyn TableLoad>> {
-        self.store.destination().begin(&self.cleared, plan).await
+        let plan = LoadPlan { id: Rid::generate("load").locator().replace('-', ""), ..plan.clone() };
+        self.store.destination().begin(&self.cleared, &plan).await
     }
 
     /// A load that has sent its rows, and not committed.

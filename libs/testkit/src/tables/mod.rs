@@ -7,6 +7,7 @@ pub mod receipts;
 pub mod transactions;
 pub mod values;
 
+use arrow::array::Array;
 use arrow::datatypes::DataType;
 use async_trait::async_trait;
 pub use export::{Export, METHODS, batch, datum, failed, ids, pairs, rows, run_remedies, strings};
@@ -38,6 +39,23 @@ pub trait TableStore: Sync {
     fn as_text(&self, column: &str, source: &DataType) -> String;
 
     async fn remove(&self);
+
+    /// Whether it enforces keys, indexes and checks. If not, it runs the suite `without_constraints`.
+    fn has_constraints(&self) -> bool {
+        true
+    }
+
+    /// A table's name and seven columns' names, as odd as it allows.
+    fn odd_names(&self) -> (&'static str, [&'static str; 7]) {
+        let columns =
+            ["order", "jsonData", "a \"b\"; c", "d`e", "it's \\ ? :f $1 %s", "größe 日本", "outgate_row"];
+        ("Odd \"t\"; `u` -- ? $1", columns)
+    }
+
+    /// Whether the values should arrive exactly. Its own tests say what becomes of the others.
+    fn holds(&self, _values: &dyn Array) -> bool {
+        true
+    }
 
     /// The rows of a query, as in `1,a 2,NULL`.
     async fn show(&self, query: &str) -> String {
@@ -75,14 +93,24 @@ macro_rules! table_tests {
 #[macro_export]
 macro_rules! table_conformance {
     ($module:ident, $store:expr) => {
+        $crate::table_conformance!($module, $store, without_constraints {
+            $crate::table_tests!(foreign_keys, $store, $crate::tables::transactions: emptying_never_cascades);
+            $crate::table_tests!(rules, $store, $crate::tables::values: a_refusal_by_the_server_names_its_rows);
+            $crate::table_tests!(columns, $store, $crate::tables::checks:
+                every_problem_is_reported_at_once
+                a_merge_needs_its_unique_index
+            );
+        });
+    };
+    ($module:ident, $store:expr, without_constraints { $($more:item)* }) => {
         mod $module {
             use super::*;
+            $($more)*
             $crate::table_tests!(transactions, $store, $crate::tables::transactions:
                 nothing_shows_before_the_commit
                 a_dropped_load_changes_nothing
                 a_failed_read_cannot_be_committed
                 emptying_keeps_views_and_indexes
-                emptying_never_cascades
                 a_table_with_rows_is_not_taken_for_empty
                 an_empty_view_only_empties
                 every_batch_size_gives_the_same_table
@@ -99,17 +127,14 @@ macro_rules! table_conformance {
                 a_paused_worker_is_taken_over
             );
             $crate::table_tests!(checks, $store, $crate::tables::checks:
-                every_problem_is_reported_at_once
                 looking_writes_nothing
                 only_ordinary_tables_within_bounds_are_targets
-                a_merge_needs_its_unique_index
                 names_stay_names
                 exploring_finds_tables_and_columns
             );
             $crate::table_tests!(values, $store, $crate::tables::values:
                 random_values_of_every_type_arrive_exactly
                 what_a_database_lacks_is_refused_by_place
-                a_refusal_by_the_server_names_its_rows
                 lost_nanoseconds_are_counted
                 large_values_arrive_whole
             );

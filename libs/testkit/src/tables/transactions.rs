@@ -58,7 +58,9 @@ pub async fn emptying_keeps_views_and_indexes(store: &dyn TableStore) {
         export.load(&pairs(&[(1, word)])).await.unwrap();
         assert_eq!(store.show("SELECT v FROM w").await, word);
     }
-    failed(export.load(&pairs(&[(1, "a"), (1, "b")])).await, ErrorKind::BadValue, &["a.parquet"]);
+    if store.has_constraints() {
+        failed(export.load(&pairs(&[(1, "a"), (1, "b")])).await, ErrorKind::BadValue, &["a.parquet"]);
+    }
 }
 
 pub async fn emptying_never_cascades(store: &dyn TableStore) {

@@ -74,8 +74,8 @@ async fn read(store: &dyn TableStore, column: &str, source: &DataType) -> ArrayR
 }
 
 pub async fn random_values_of_every_type_arrive_exactly(store: &dyn TableStore) {
-    let columns: Vec<_> =
-        every_type().into_iter().enumerate().map(|(index, array)| (format!("c{index}"), array)).collect();
+    let held = every_type().into_iter().filter(|array| store.holds(array));
+    let columns: Vec<_> = held.enumerate().map(|(index, array)| (format!("c{index}"), array)).collect();
     let numbering = ("i", ids(0..ROWS as i32).column(0).clone());
     let data = batch(columns.iter().map(|(name, array)| (name.as_str(), array.clone())).chain([numbering]));
     let mut export = Export::new(store, FullTruncate).with(|target| target.create_table = true);

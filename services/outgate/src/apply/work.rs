@@ -71,9 +71,15 @@ impl Pass<'_> {
             let old = pass.fetch::<imports::Import>(place)?.map(resave::import);
             pass.save(place, old, new, |it| {
                 // As text, because here `false` is not the same as leaving the setting out.
-                let (ImportConfig::Files(files), mut config) = (&it.config, json!(it.config));
-                config["incremental"] = json!(files.incremental.map(|on| on.to_string()));
-                config["header"] = json!(files.parsing.header.map(|on| on.to_string()));
+                let text = |flag: Option<bool>| json!(flag.map(|on| on.to_string()));
+                let mut config = json!(it.config);
+                match &it.config {
+                    ImportConfig::Files(files) => {
+                        config["incremental"] = text(files.incremental);
+                        config["header"] = text(files.parsing.header);
+                    }
+                    ImportConfig::Bigquery(rows) => config["useQueryCache"] = text(rows.use_query_cache),
+                }
                 json!({
                     "connection": it.connection_rid,
                     "dataset": it.dataset_rid,

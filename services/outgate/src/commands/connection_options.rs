@@ -13,7 +13,7 @@ use crate::failure::usage;
 use crate::options::{overlay, read_text};
 
 const FORMS: &str = "postgresql://USER:PASSWORD@HOST/DATABASE, mysql://USER:PASSWORD@HOST/DATABASE, \
-    s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, sftp://USER@HOST:PORT/FOLDER, kafka://HOST:PORT, sqlite:FILE or dir:FOLDER";
+    s3://BUCKET/PREFIX, gs://BUCKET/PREFIX, bigquery://PROJECT/DATASET, sftp://USER@HOST:PORT/FOLDER, kafka://HOST:PORT, sqlite:FILE or dir:FOLDER";
 
 #[derive(Args)]
 pub struct ConnectionOptions {
@@ -41,6 +41,9 @@ pub struct ConnectionOptions {
     /// A Google service account's JSON key, or an SSH private key
     #[arg(long, value_name = "FILE", help_heading = "Google and SFTP")]
     key_file: Option<PathBuf>,
+    /// Such as EU or asia-northeast1; by default, each dataset's own
+    #[arg(long, help_heading = "BigQuery")]
+    location: Option<String>,
     /// The server's public key, such as 'ssh-ed25519 AAAA...', from its owner
     #[arg(long, value_name = "KEY", help_heading = "SFTP")]
     host_key: Option<String>,
@@ -101,6 +104,12 @@ fn parse_address(address: &str) -> Result<Value> {
                 json!({ "type": "gcs", "bucket": bucket, "prefix": Some(prefix).filter(|prefix| !prefix.is_empty()) }),
             )
         }
+        Some(("bigquery" | "bq", rest)) => {
+            let path = rest.trim_matches('/');
+            let (project, dataset) =
+                path.split_once('/').map_or((path, None), |(project, dataset)| (project, Some(dataset)));
+            Ok(json!({ "type": "bigquery", "project": project, "dataset": dataset }))
+        }
         Some(("sftp", _)) => {
             sftp_address(address).ok_or_else(|| usage("Write the address as sftp://USER@HOST:PORT/FOLDER."))
         }
@@ -144,6 +153,7 @@ impl ConnectionOptions {
             |option: &str| secret.take().ok_or_else(|| usage(format!("{option} needs --secret.")));
 
         let mut options = json!({
+            "location": self.location,
             "hostKey": self.host_key,
             "passphrase": self.passphrase.map(Secret::AsPlaintextValue),
             "region": self.region,
@@ -151,7 +161,7 @@ impl ConnectionOptions {
             "allowedSchemas": self.allowed_schema,
             "allowedTopics": self.allowed_topic,
         });
-        let is_google = kind == "gcs";
+        let is_google = kind == "gcs" || kind == "bigquery";
         options[if is_google { "endpoint" } else { "s3Endpoint" }] = json!(self.endpoint);
         let key = pem(self.key_file)?.map(Secret::AsPlaintextValue);
         if is_google {

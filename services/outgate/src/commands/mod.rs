@@ -10,6 +10,7 @@ mod denials;
 mod export_options;
 mod exports;
 mod flows;
+mod import_options;
 mod imports;
 mod labels;
 mod lineage;
@@ -26,6 +27,7 @@ mod resources;
 mod schedules;
 mod streams;
 mod tail;
+mod treasure_data;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -50,7 +52,7 @@ pub enum Command {
     /// Sends a dataset or a stream to a connection, through the gate
     #[command(subcommand)]
     Export(exports::Command),
-    /// Brings files from a connection into a dataset, with their labels
+    /// Brings files, or rows of BigQuery, from a connection into a dataset, with their labels
     #[command(subcommand)]
     Import(imports::Command),
     /// Lists and reads a connection's objects, and changes them after a preview

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use outgate_connector::local::LocalRoots;
 use outgate_connector::{Connectors, Destination, Result};
 use outgate_model::connection::ConnectionConfig::{
-    self, Directory, Gcs, Kafka, Mysql, Postgres, S3, Sftp, Sqlite,
+    self, Bigquery, Directory, Gcs, Kafka, Mysql, Postgres, S3, Sftp, Sqlite,
 };
 
 pub struct BuiltIn(pub LocalRoots);
@@ -19,6 +19,7 @@ impl Connectors for BuiltIn {
             Sftp(sftp) => outgate_sftp::validate(sftp),
             Postgres(database) => outgate_postgres::validate(database),
             Mysql(database) => outgate_mysql::validate(database),
+            Bigquery(bigquery) => outgate_bigquery::validate(bigquery),
             Kafka(kafka) => outgate_kafka::validate(kafka),
         }
     }
@@ -32,6 +33,7 @@ impl Connectors for BuiltIn {
             Sqlite(local) => Destination::Tables(outgate_sqlite::open(&self.0, local)?),
             Postgres(database) => Destination::Tables(outgate_postgres::open(database).await?),
             Mysql(database) => Destination::Tables(outgate_mysql::open(database).await?),
+            Bigquery(bigquery) => Destination::Tables(outgate_bigquery::open(bigquery)?),
             Kafka(kafka) => Destination::Streams(outgate_kafka::open(kafka).await?),
         })
     }

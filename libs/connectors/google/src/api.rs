@@ -1,25 +1,56 @@
-//! Sends requests, and turns Google's answers into kinds and remedies.
+//! Sends signed requests, and tells a refusal from a fault that may pass.
 
 use std::error::Error;
 use std::time::Duration;
 
 use google_cloud_auth::credentials::{CacheableResource, Credentials};
 use outgate_connector::{ConnectorError, ErrorKind, Recovery, Result, network};
+use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Method, RequestBuilder, Response, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use crate::sign_in::no_token;
+use crate::resumable::INCOMPLETE;
+use crate::sign_in::{SignIn, no_token};
 
 const CONNECT: Duration = Duration::from_secs(10);
 /// Counted from the start of a request, so it covers the sending of a piece.
 const SILENCE: Duration = Duration::from_secs(300);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const RETRIES: u32 = 3;
-/// Google's answer to a piece that leaves an upload unfinished.
-pub const INCOMPLETE: u16 = 308;
+
+/// Google's no, to a request that would `action`.
+pub struct Refusal<'a> {
+    pub action: &'a str,
+    pub status: u16,
+    /// Such as `rateLimitExceeded`.
+    pub reason: &'a str,
+    pub said: &'a str,
+}
+
+impl Refusal<'_> {
+    pub fn kind(&self) -> ErrorKind {
+        match (self.status, self.reason) {
+            (_, "rateLimitExceeded" | "userRateLimitExceeded") => ErrorKind::Busy,
+            (401, _) => ErrorKind::SignInRefused,
+            (403, _) => ErrorKind::PermissionDenied,
+            (404, _) => ErrorKind::NotFound,
+            (409 | 412, _) => ErrorKind::AlreadyExists,
+            (408 | 502 | 504, _) => ErrorKind::Unreachable,
+            (429 | 500.., _) => ErrorKind::Busy,
+            _ => ErrorKind::Refused,
+        }
+    }
+
+    /// With Google's words.
+    pub fn quoted(&self, kind: ErrorKind) -> ConnectorError {
+        let Self { action, status, said, .. } = self;
+        let why = format!("Google answered {status} {}", &said[..said.floor_char_boundary(1000)]);
+        ConnectorError::new(kind, format!("Could not {action}: {}.", why.trim_end_matches([' ', '.'])))
+    }
+}
 
 pub struct Fault {
     pub error: ConnectorError,
@@ -57,11 +88,13 @@ impl Backoff {
 
 pub struct Api {
     http: Client,
-    credentials: Credentials,
+    sign_in: SignIn,
+    credentials: Mutex<Credentials>,
+    explain: fn(&Refusal) -> ConnectorError,
 }
 
 impl Api {
-    pub fn new(endpoint: &Url, credentials: Credentials) -> Result<Self> {
+    pub fn new(endpoint: &Url, sign_in: SignIn, explain: fn(&Refusal) -> ConnectorError) -> Result<Self> {
         let mut http = Client::builder()
             .dns_resolver(Guard)
             .no_proxy()
@@ -75,16 +108,30 @@ impl Api {
         let http = http.build().map_err(|error| {
             ConnectorError::new(ErrorKind::InvalidConfiguration, format!("TLS cannot be set up: {error}."))
         })?;
-        Ok(Self { http, credentials })
+        Ok(Self { http, credentials: Mutex::new(sign_in.credentials()?), sign_in, explain })
     }
 
     pub fn request(&self, method: Method, url: impl AsRef<str>) -> RequestBuilder {
         self.http.request(method, url.as_ref())
     }
 
-    /// Sends it once. `action` completes "Could not …".
-    pub async fn send(&self, action: &str, mut request: RequestBuilder) -> Answer<Response> {
-        match self.credentials.headers(Default::default()).await {
+    /// Sends it once or, if its token is refused, once more with a new one. `action` completes "Could not …".
+    pub async fn send(&self, action: &str, request: RequestBuilder) -> Answer<Response> {
+        let spare = request.try_clone();
+        let answer = self.send_signed(action, request).await;
+        if !answer.as_ref().is_err_and(|fault| fault.status == Some(401)) {
+            return answer;
+        }
+        *self.credentials.lock() = self.sign_in.credentials()?;
+        match spare {
+            Some(request) => self.send_signed(action, request).await,
+            None => answer,
+        }
+    }
+
+    async fn send_signed(&self, action: &str, mut request: RequestBuilder) -> Answer<Response> {
+        let credentials = self.credentials.lock().clone();
+        match credentials.headers(Default::default()).await {
             Ok(CacheableResource::New { data, .. }) => request = request.headers(data),
             Err(error) if error.is_transient() => {
                 let mut passing = no_token();
@@ -99,16 +146,11 @@ impl Api {
             return Ok(reply);
         }
         let body: Value = reply.json().await.unwrap_or_default();
-        let said = body["error"]["message"].as_str().unwrap_or_default();
-        let why = format!("Google answered {status} {}", &said[..said.floor_char_boundary(500)]);
-        let message = format!("Could not {action}: {}.", why.trim_end_matches([' ', '.']));
-        let error = ConnectorError::new(classify(status, said), message);
-        let error = match error.kind {
-            ErrorKind::PermissionDenied => error.with_remedy(
-                "Grant the account roles/storage.objectViewer on the bucket to read, or roles/storage.objectUser to write.",
-            ),
-            _ => error,
-        };
+        let [reason, said] =
+            ["/error/errors/0/reason", "/error/message"].map(|at| body.pointer(at)?.as_str());
+        let refusal =
+            Refusal { action, status, reason: reason.unwrap_or_default(), said: said.unwrap_or_default() };
+        let error = (self.explain)(&refusal);
         Err(Fault { error, status: Some(status), is_in_doubt: status == 408 || status >= 500 })
     }
 
@@ -153,19 +195,6 @@ pub fn broken(action: &str, error: reqwest::Error) -> Fault {
     let why = causes().last().map(ToString::to_string).unwrap_or_default();
     let error = ConnectorError::new(ErrorKind::Unreachable, format!("Could not {action}: {why}."));
     Fault { error, status: None, is_in_doubt }
-}
-
-fn classify(status: u16, said: &str) -> ErrorKind {
-    match status {
-        400 | 412 if said.to_lowercase().contains("crc32c") => ErrorKind::Corrupted,
-        401 => ErrorKind::SignInRefused,
-        403 => ErrorKind::PermissionDenied,
-        404 => ErrorKind::NotFound,
-        412 => ErrorKind::AlreadyExists,
-        408 | 502 | 504 => ErrorKind::Unreachable,
-        429 | 500.. => ErrorKind::Busy,
-        _ => ErrorKind::Refused,
-    }
 }
 
 /// Checks the addresses of every new connection, so a name cannot turn link-local after it was approved.

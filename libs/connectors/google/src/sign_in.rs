@@ -32,31 +32,42 @@ fn parse_key(text: &str) -> Result<Value> {
     Ok(key)
 }
 
-pub fn validate(has_endpoint: bool, key: Option<&Secret>, uses_machine_identity: bool) -> Result<()> {
-    match (key, uses_machine_identity) {
-        (Some(_), true) => {
-            Err(invalid("It has both a serviceAccountKey and cloudIdentity.", "Give one of them."))
+#[derive(Clone)]
+pub struct SignIn {
+    pub key: Option<Secret>,
+    pub uses_machine_identity: bool,
+}
+
+impl SignIn {
+    /// Only a service at an endpoint of its own may be reached with no credentials.
+    pub fn validate(&self, has_endpoint: bool) -> Result<()> {
+        match (&self.key, self.uses_machine_identity) {
+            (Some(_), true) => {
+                Err(invalid("It has both a serviceAccountKey and cloudIdentity.", "Give one of them."))
+            }
+            (None, false) if !has_endpoint => Err(invalid(
+                "It has no way to sign in to Google.",
+                "Give a serviceAccountKey, or set cloudIdentity.",
+            )),
+            (key, _) => {
+                key.as_ref().and_then(Secret::reveal).map_or(Ok(()), |text| parse_key(text).map(drop))
+            }
         }
-        (None, false) if !has_endpoint => Err(invalid(
-            "It has no way to sign in to Google.",
-            "Give a serviceAccountKey, or set cloudIdentity.",
-        )),
-        _ => key.and_then(Secret::reveal).map_or(Ok(()), |text| parse_key(text).map(drop)),
+    }
+
+    /// A key signs its own tokens, and new ones before they expire, so no other address is called for them.
+    pub(crate) fn credentials(&self) -> Result<Credentials> {
+        match &self.key {
+            Some(key) => service_account::Builder::new(parse_key(key.reveal().ok_or_else(bad_key)?)?)
+                .build()
+                .map_err(|_| bad_key()),
+            None if self.uses_machine_identity => mds::Builder::default().build().map_err(|_| no_token()),
+            None => Ok(anonymous::Builder::new().build()),
+        }
     }
 }
 
-/// A key signs its own tokens, and new ones before they expire, so no other address is called for them.
-pub fn credentials(key: Option<&Secret>, uses_machine_identity: bool) -> Result<Credentials> {
-    match key {
-        Some(key) => service_account::Builder::new(parse_key(key.reveal().ok_or_else(bad_key)?)?)
-            .build()
-            .map_err(|_| bad_key()),
-        None if uses_machine_identity => mds::Builder::default().build().map_err(|_| no_token()),
-        None => Ok(anonymous::Builder::new().build()),
-    }
-}
-
-pub fn no_token() -> ConnectorError {
+pub(crate) fn no_token() -> ConnectorError {
     ConnectorError::new(ErrorKind::SignInRefused, "No token for Google could be made.")
         .with_remedy("Check that the key's private_key is whole, or that this machine has a service account.")
 }
