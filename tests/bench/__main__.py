@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.bench import files, gate, imports, streams, tables
+from tests.bench import bigquery, files, gate, imports, streams, tables
 from tests.bench.harness import Bench
 
 BENCHMARKS = {
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "changed-files": files.changed,
     "file-memory": files.memory,
     "csv": imports.csv_to_parquet,
+    "bigquery-memory": bigquery.memory,
     "kafka": streams.backlog,
     "kafka-latency": streams.latency,
     "gate": gate.decision,

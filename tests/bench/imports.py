@@ -23,7 +23,18 @@ def exact(relation: str) -> str:
 def csv_to_parquet(bench: Bench) -> Iterator[str]:
     source, result = Source(bench), bench.folder / "result.parquet"
     folder, api = source.server.local_root / "drop", source.api
-    run(["tpchgen-cli", "csv", "-s", str(SCALE_FACTOR * bench.scale), "--tables", "lineitem", "--output-dir", folder])
+    run(
+        [
+            "tpchgen-cli",
+            "csv",
+            "-s",
+            str(SCALE_FACTOR * bench.scale),
+            "--tables",
+            "lineitem",
+            "--output-dir",
+            folder,
+        ]
+    )
     file = folder / "lineitem.csv"
     expected = summarize(exact("read_csv(?)"), str(file))
     connection = api.connection(source.folder, {"type": "directory", "path": str(folder)})

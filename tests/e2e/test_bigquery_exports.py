@@ -39,12 +39,18 @@ def test_every_mode(mode, expected, bigquery, engineer, folder, connect):
 @pytest.mark.parametrize("delivery", ["EXACTLY_ONCE", "AT_LEAST_ONCE"])
 @pytest.mark.parametrize("fault", ["cut_reply", "cut_request"])
 @pytest.mark.parametrize("call", ["piece", "commit"])
-def test_a_load_whose_reply_is_lost_is_not_loaded_twice(call, fault, delivery, bigquery, engineer, folder, connect):
+def test_a_load_whose_reply_is_lost_is_not_loaded_twice(
+    call, fault, delivery, bigquery, engineer, folder, connect
+):
     dataset, connection = engineer.dataset(folder, {"a": ids(1, 2)}), connect(bigquery.configuration)
     bigquery.proxy.fail(call, fault)
     job = engineer.run(engineer.table_export(dataset, connection, mode="INCREMENTAL", delivery=delivery))
     assert (len(job["attempts"]), len(bigquery.proxy.sent(call))) == (1, 1 if fault == "cut_reply" else 2)
-    ours = [name.rpartition("_")[2] for name in bigquery.proxy.jobs if job["rid"].rpartition(".")[2].replace("-", "") in name]
+    ours = [
+        name.rpartition("_")[2]
+        for name in bigquery.proxy.jobs
+        if job["rid"].rpartition(".")[2].replace("-", "") in name
+    ]
     assert ([name for name in ours if name != "receipts"], rows(bigquery)) == (["load", "commit"], [1, 2])
 
 
@@ -64,7 +70,12 @@ def test_a_killed_load_lands_once_and_leaves_no_staging_table(moment, bigquery, 
     api.approve(connection := api.connection(folder := api.folder(), bigquery.configuration))
     export = api.table_export(api.dataset(folder, {"a": ids(1, 2)}), connection, mode="INCREMENTAL")
     if moment == "during":
-        proxy.before = lambda call: call.kind == "job" and call.path[1].endswith("_1_0_commit") and not proxy.held and proxy.fail("job", "hold")
+        proxy.before = lambda call: (
+            call.kind == "job"
+            and call.path[1].endswith("_1_0_commit")
+            and not proxy.held
+            and proxy.fail("job", "hold")
+        )
     build = api.start(export)
     if moment == "during":
         wait_for(lambda: proxy.held, "a look at the commit")
@@ -79,13 +90,22 @@ def test_a_killed_load_lands_once_and_leaves_no_staging_table(moment, bigquery, 
 @pytest.mark.parametrize(
     ("kind", "reason", "message", "attempts"),
     [
-        ("commit", "invalidQuery", "Transaction is aborted due to concurrent update against table test:d.t.", 1),
+        (
+            "commit",
+            "invalidQuery",
+            "Transaction is aborted due to concurrent update against table test:d.t.",
+            1,
+        ),
         ("commit", "backendError", "An internal error occurred.", 2),
         ("load", "rateLimitExceeded", "Exceeded rate limits: too many table update operations.", 2),
     ],
 )
-def test_a_job_that_may_go_through_later_is_tried_again(kind, reason, message, attempts, bigquery, engineer, folder, connect):
-    export = engineer.table_export(engineer.dataset(folder, {"a": ids(1)}), connect(bigquery.configuration), mode="INCREMENTAL")
+def test_a_job_that_may_go_through_later_is_tried_again(
+    kind, reason, message, attempts, bigquery, engineer, folder, connect
+):
+    export = engineer.table_export(
+        engineer.dataset(folder, {"a": ids(1)}), connect(bigquery.configuration), mode="INCREMENTAL"
+    )
     bigquery.proxy.job_errors[kind] = [(reason, message)]
     assert len(engineer.finish(engineer.start(export, **QUICK_RETRIES))["attempts"]) == attempts
     assert (rows(bigquery), bigquery.tables()) == ([1], ["outgate_receipts", "t"])
@@ -113,10 +133,38 @@ def test_the_command_line_exports_in_parts(bigquery, server, engineer, officer, 
     def outgate(*arguments):
         return server.cli(*arguments, user=engineer).stdout
 
-    place, dataset = engineer.get(f"filesystem/resources/{folder}")["path"], engineer.dataset(folder, {"a": ids(1), "b": ids(2)})
-    outgate("connection", "add", f"{place}/bq", "bigquery://test", "--endpoint", bigquery.proxy.url, "--location", bigquery.location)
+    place, dataset = (
+        engineer.get(f"filesystem/resources/{folder}")["path"],
+        engineer.dataset(folder, {"a": ids(1), "b": ids(2)}),
+    )
+    outgate(
+        "connection",
+        "add",
+        f"{place}/bq",
+        "bigquery://test",
+        "--endpoint",
+        bigquery.proxy.url,
+        "--location",
+        bigquery.location,
+    )
     server.cli("connection", "allow", f"{place}/bq", user=officer)
-    outgate("export", "create", "out", "--dataset", dataset, "--to", "bq", "--table", f"{bigquery.name}.t", "--create-table", "--parallelism", "2")
-    assert "INTEGER" in outgate("export", "plan", "out")
+    outgate(
+        "export",
+        "create",
+        "out",
+        "--dataset",
+        dataset,
+        "--to",
+        "bq",
+        "--table",
+        f"{bigquery.name}.t",
+        "--create-table",
+        "--parallelism",
+        "2",
+    )
+    assert f"Would create the table {bigquery.name}.t." in outgate("export", "plan", "out")
     assert "sent 2 rows" in outgate("export", "run", "out")
-    assert (rows(bigquery), outgate("connection", "explore", "bq", "--schema", bigquery.name).split()[-1]) == ([1, 2], "t")
+    assert (
+        rows(bigquery),
+        outgate("connection", "explore", "bq", "--schema", bigquery.name).split()[-1],
+    ) == ([1, 2], "t")

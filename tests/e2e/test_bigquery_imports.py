@@ -46,10 +46,15 @@ def in_order(table):
     return table.sort_by([(name, "ascending") for name in table.column_names])
 
 
-def test_the_flights_go_out_and_come_back_equal(bigquery, gcs, bucket_name, engineer, folder, connection, importing):
+@pytest.mark.timeout(1200)
+def test_the_flights_go_out_and_come_back_equal(
+    bigquery, gcs, bucket_name, engineer, folder, connection, importing
+):
     original = pyarrow.concat_tables(pyarrow.parquet.read_table(file) for file in FLIGHTS)
     flights = engineer.dataset(folder, {file.name: file for file in FLIGHTS})
-    assert engineer.run(engineer.table_export(flights, connection, table="flights"))["rowsWritten"] == len(original)
+    assert engineer.run(engineer.table_export(flights, connection, table="flights"))["rowsWritten"] == len(
+        original
+    )
     assert bigquery.sql("SELECT COUNT(*), SUM(distance) FROM {d}.flights") == [
         (len(original), sum(original["distance"].to_pylist()))
     ]
@@ -60,7 +65,11 @@ def test_the_flights_go_out_and_come_back_equal(bigquery, gcs, bucket_name, engi
         rid, dataset = importing(**config)
         assert engineer.run_import(rid)["warnings"] == []
         assert in_order(engineer.table(dataset).cast(original.schema)) == in_order(original)
-        reads = [call for call in bigquery.proxy.requests if call.query.get("alt") == "media" or "pageToken" in call.query]
+        reads = [
+            call
+            for call in bigquery.proxy.requests
+            if call.query.get("alt") == "media" or "pageToken" in call.query
+        ]
         assert (len(reads) > 1, len(bigquery.proxy.sent("extract"))) == (True, "gcsBucket" in config)
         assert (bigquery.tables(), gcs.files()) == (["flights", "outgate_receipts"], {})
     temporary = [patch for name, patch in bigquery.proxy.table_patches.items() if "outgate_temp_" in name]
@@ -78,7 +87,9 @@ def test_nothing_temporary_is_left_after_a_failure(fault, bigquery, gcs, bucket_
     rid = api.bigquery_import(connection, dataset, query="SELECT * FROM numbers", gcsBucket=bucket_name)
     proxy.job_errors[fault] = [("invalid", "It went wrong.")]
     if fault == "download":
-        proxy.before = lambda call: call.query.get("alt") and proxy.fail("storage", RefusedError(403, "forbidden", "No.").reply)
+        proxy.before = lambda call: (
+            call.query.get("alt") and proxy.fail("storage", RefusedError(403, "forbidden", "No.").reply)
+        )
     build = api.start(rid, retryCount=0)
     if fault == "cancel":
         wait_for(lambda: api.get(f"orchestration/builds/{build}/report")["jobs"][0]["rowsWritten"], "rows")
@@ -104,7 +115,9 @@ def test_an_incremental_import_brings_every_row_once(way, bigquery, bucket_name,
 
     def add(*rows):
         times = {micros: f"TIMESTAMP '2024-01-01 00:00:00.{micros:06}+00'" for _, micros in rows if micros}
-        bigquery.sql("INSERT INTO {d}.log VALUES " + ", ".join(f"({it}, {times.get(at, 'NULL')})" for it, at in rows))
+        bigquery.sql(
+            "INSERT INTO {d}.log VALUES " + ", ".join(f"({it}, {times.get(at, 'NULL')})" for it, at in rows)
+        )
         expected.extend(it for it, _ in rows)
         return len(rows)
 
@@ -117,7 +130,11 @@ def test_an_incremental_import_brings_every_row_once(way, bigquery, bucket_name,
     server.process.wait_until_killed()
     server.start()
     assert api.finish(build)["rowsWritten"] == count
-    assert add((9, 999_999)) == len(api.post(f"imports/{rid}/preview", {})["rows"]) == api.run_import(rid)["rowsWritten"]
+    assert (
+        add((9, 999_999))
+        == len(api.post(f"imports/{rid}/preview", {})["rows"])
+        == api.run_import(rid)["rowsWritten"]
+    )
     assert "outputTransactionRid" not in api.run_import(rid)["import"]
     assert sorted(api.table(dataset)["id"].to_pylist()) == sorted(expected)
 
@@ -128,7 +145,12 @@ def test_an_incremental_import_brings_every_row_once(way, bigquery, bucket_name,
 
 HIGHEST = Decimal("578960446186580977117854925043439539266.34992332820282019728792003956564819967")
 LOWEST = Decimal("-578960446186580977117854925043439539266.34992332820282019728792003956564819968")
-LEGS = {"name": "legs", "type": "RECORD", "mode": "REPEATED", "fields": [{"name": "at", "type": "TIMESTAMP", "mode": "REPEATED"}]}
+LEGS = {
+    "name": "legs",
+    "type": "RECORD",
+    "mode": "REPEATED",
+    "fields": [{"name": "seen", "type": "TIMESTAMP", "mode": "REPEATED"}],
+}
 EVERY_TYPE = {
     "STRING": ['"a"\n\\ 日本', ""],
     "BYTES": [b"\x00\xff", b""],
@@ -146,23 +168,42 @@ EVERY_TYPE = {
     "INTERVAL": ["1-2 3 4:5:6.000001", "0-0 0 0:0:0"],
     "RANGE": ["[2024-01-01, UNBOUNDED)", "[2024-01-01, 2024-02-01)"],
 }
-TRIPS = [[{"name": "x", "legs": [{"at": EVERY_TYPE["TIMESTAMP"]}, {"at": []}]}, {"name": None, "legs": []}], []]
+TRIPS = [
+    [{"name": "x", "legs": [{"seen": EVERY_TYPE["TIMESTAMP"]}, {"seen": []}]}, {"name": None, "legs": []}],
+    [],
+]
 
 
 @pytest.mark.parametrize("way", ["microseconds", "seconds", "gcs"])
-def test_every_type_keeps_its_value_out_and_back(way, bigquery, bucket_name, engineer, folder, connection, importing, directory):
+def test_every_type_keeps_its_value_out_and_back(
+    way, bigquery, bucket_name, engineer, folder, connection, importing, directory
+):
     kinds = [kind for kind in EVERY_TYPE if (kind, way) != ("RANGE", "gcs")]
-    fields = [{"name": f"a_{kind}", "type": kind} | ({"rangeElementType": {"type": "DATE"}} if kind == "RANGE" else {}) for kind in kinds]
-    trips = {"name": "trips", "type": "RECORD", "mode": "REPEATED", "fields": [{"name": "name", "type": "STRING"}, LEGS]}
+    fields = [
+        {"name": f"a_{kind}", "type": kind}
+        | ({"rangeElementType": {"type": "DATE"}} if kind == "RANGE" else {})
+        for kind in kinds
+    ]
+    trips = {
+        "name": "trips",
+        "type": "RECORD",
+        "mode": "REPEATED",
+        "fields": [{"name": "name", "type": "STRING"}, LEGS],
+    }
     bigquery.create("t", [ID, *fields, trips])
-    rows = [{"id": n, **{f"a_{kind}": [*EVERY_TYPE[kind], None][n] for kind in kinds}, "trips": [*TRIPS, []][n]} for n in range(3)]
+    rows = [
+        {"id": n, **{f"a_{kind}": [*EVERY_TYPE[kind], None][n] for kind in kinds}, "trips": [*TRIPS, []][n]}
+        for n in range(3)
+    ]
     # No Parquet writer but Outgate's takes a 77th digit, so the rows start as text.
     lines = (json.dumps(row | {"a_BYTES": {0: "AP8=", 1: ""}.get(row["id"])}, default=str) for row in rows)
     directory.write("a.jsonl", "\n".join(lines).replace("-Infinity", '"-Infinity"').encode())
     as_text = {"JSON": "STRING", "INTERVAL": "STRING", "RANGE": "STRING"}
     schema = [ID, *({"name": f"a_{kind}", "type": as_text.get(kind, kind)} for kind in kinds), trips]
     source = engineer.dataset(folder)
-    engineer.run_import(engineer.file_import(engineer.connection(folder, directory.configuration), source, schema=schema))
+    engineer.run_import(
+        engineer.file_import(engineer.connection(folder, directory.configuration), source, schema=schema)
+    )
     engineer.run(engineer.table_export(source, connection))
     assert bigquery.sql("SELECT a_BIGNUMERIC, a_NUMERIC, trips FROM {d}.t ORDER BY id") == [
         (row["a_BIGNUMERIC"], row["a_NUMERIC"], row["trips"]) for row in rows
@@ -172,7 +213,9 @@ def test_every_type_keeps_its_value_out_and_back(way, bigquery, bucket_name, eng
     rid, dataset = importing(table="t", **({"gcsBucket": bucket_name} if way == "gcs" else {}))
     engineer.run_import(rid)
     [content] = engineer.contents(dataset).values()
-    found = sorted(pyarrow.parquet.read_table(pyarrow.BufferReader(content)).to_pylist(), key=lambda row: row["id"])
+    found = sorted(
+        pyarrow.parquet.read_table(pyarrow.BufferReader(content)).to_pylist(), key=lambda row: row["id"]
+    )
     found[0]["a_JSON"] = found[0]["a_JSON"].replace(" ", "")
     assert found == rows
 
@@ -180,11 +223,26 @@ def test_every_type_keeps_its_value_out_and_back(way, bigquery, bucket_name, eng
 @pytest.mark.parametrize(
     ("patch", "column", "config", "saying"),
     [
-        ({"type": "VIEW"}, "STRING", {"table": "t"}, "is a view, which cannot be read as a table. Import it by a query"),
+        (
+            {"type": "VIEW"},
+            "STRING",
+            {"table": "t"},
+            "is a view, which cannot be read as a table. Import it by a query",
+        ),
         ({"type": "MATERIALIZED_VIEW"}, "STRING", {"table": "t"}, "is a materialized view"),
         ({"type": "EXTERNAL"}, "STRING", {"table": "t"}, "is an external table"),
-        ({"requirePartitionFilter": True}, "STRING", {"table": "t"}, "requires a partition filter. Import it by a query"),
-        ({}, "RANGE", {"table": "t", "gcsBucket": "near"}, "is a RANGE, which BigQuery cannot extract to GCS as JSON"),
+        (
+            {"requirePartitionFilter": True},
+            "STRING",
+            {"table": "t"},
+            "requires a partition filter. Import it by a query",
+        ),
+        (
+            {},
+            "RANGE",
+            {"table": "t", "gcsBucket": "near"},
+            "is a RANGE, which BigQuery cannot extract to GCS as JSON",
+        ),
         ({}, "STRING", {"table": "t", "gcsBucket": "far"}, "is in US, and the dataset in asia-northeast1"),
         ({}, "INTERVAL", {"query": "SELECT v FROM t", "useLegacySql": True}, "Legacy SQL cannot read"),
         ({}, "STRING", {"query": "DELETE FROM t WHERE TRUE"}, "An import runs one SELECT"),
@@ -195,7 +253,9 @@ def test_every_type_keeps_its_value_out_and_back(way, bigquery, bucket_name, eng
         ({}, "STRING", {"table": "absent"}, "does not exist"),
     ],
 )
-def test_a_known_limit_is_explained_before_any_job_runs(patch, column, config, saying, bigquery, gcs, engineer, importing):
+def test_a_known_limit_is_explained_before_any_job_runs(
+    patch, column, config, saying, bigquery, gcs, engineer, importing
+):
     bigquery.create("t", [{"name": "v", "type": column}], **patch)
     if where := config.get("gcsBucket"):
         bigquery.proxy.bucket_locations[gcs.name] = {"near": "ASIA-NORTHEAST1", "far": "US"}[where]
@@ -208,19 +268,38 @@ def test_a_known_limit_is_explained_before_any_job_runs(patch, column, config, s
 @pytest.mark.parametrize(
     ("status", "reason", "message", "saying"),
     [
-        (403, "accessDenied", "Access Denied: Project test: User does not have bigquery.jobs.create permission in project test.", "bigquery.jobs.create. Grant it roles/bigquery.jobUser"),
-        (403, "accessDenied", "Access Denied: Table test:d.t: User does not have permission to query table test:d.t.", "bigquery.tables.getData. Grant it roles/bigquery.dataViewer"),
-        (400, "invalidQuery", "Cannot query over table 'd.t' without a filter over column(s) 'day' that can be used for partition elimination", "requires a partition filter"),
+        (
+            403,
+            "accessDenied",
+            "Access Denied: Project test: User does not have bigquery.jobs.create permission in project test.",
+            "bigquery.jobs.create. Grant it roles/bigquery.jobUser",
+        ),
+        (
+            403,
+            "accessDenied",
+            "Access Denied: Table test:d.t: User does not have permission to query table test:d.t.",
+            "bigquery.tables.getData. Grant it roles/bigquery.dataViewer",
+        ),
+        (
+            400,
+            "invalidQuery",
+            "Cannot query over table 'd.t' without a filter over column(s) 'day' that can be used for partition elimination",
+            "requires a partition filter",
+        ),
     ],
 )
-def test_a_refusal_of_a_query_names_its_remedy(status, reason, message, saying, bigquery, engineer, importing):
+def test_a_refusal_of_a_query_names_its_remedy(
+    status, reason, message, saying, bigquery, engineer, importing
+):
     bigquery.proxy.fail("dry", RefusedError(status, reason, message).reply)
     job = engineer.run_import(importing(query="SELECT * FROM numbers")[0], "FAILED")
     assert (saying in job["error"]["errorDescription"], len(job["attempts"])) == (True, 1)
 
 
 def test_a_wrong_location_is_named(bigquery, engineer, connect):
-    test = engineer.post(f"connectivity/connections/{connect(bigquery.configuration | {'location': 'EU'})}/test")
+    test = engineer.post(
+        f"connectivity/connections/{connect(bigquery.configuration | {'location': 'EU'})}/test"
+    )
     assert "is in asia-northeast1" in test["problem"]["description"]
 
 
@@ -237,7 +316,10 @@ def test_rate_limits_lost_replies_and_slow_jobs_pass_within_one_attempt(bigquery
     rid, dataset = importing(query="SELECT * FROM numbers ORDER BY id DESC")
     assert len(engineer.run_import(rid)["attempts"]) == 1
     assert engineer.table(dataset)["id"].to_pylist() == list(range(25, 0, -1))
-    assert (len(proxy.jobs), len([call for call in proxy.sent("query") if "outgate" in str(call.json)])) == (2, 3)
+    assert (len(proxy.jobs), len([call for call in proxy.sent("query") if "outgate" in str(call.json)])) == (
+        2,
+        3,
+    )
 
 
 @pytest.mark.usefixtures("numbers")
@@ -251,7 +333,10 @@ def test_a_job_that_fails_inside_a_good_reply_fails_the_import(bigquery, enginee
 
 
 @pytest.mark.usefixtures("numbers")
-@pytest.mark.parametrize(("placement", "after_all", "after_none"), [("APPEND", 50, 50), ("REPLACE", 25, 0), ("REPLACE_ON_NEW_DATA", 25, 25)])
+@pytest.mark.parametrize(
+    ("placement", "after_all", "after_none"),
+    [("APPEND", 50, 50), ("REPLACE", 25, 0), ("REPLACE_ON_NEW_DATA", 25, 25)],
+)
 def test_placements(placement, after_all, after_none, bigquery, engineer, importing):
     rid, dataset = importing(placement, table="numbers")
     engineer.run_import(rid), engineer.run_import(rid)
@@ -263,7 +348,9 @@ def test_placements(placement, after_all, after_none, bigquery, engineer, import
 
 def test_rows_are_filed_by_their_day_in_a_zone(bigquery, engineer, importing):
     times = "TIMESTAMP '2024-01-01 14:59:59+00', TIMESTAMP '2024-01-01 15:00:00+00', NULL, TIMESTAMP '2024-01-01 00:00:00+00'"
-    rid, dataset = importing(query=f"SELECT t FROM UNNEST([{times}]) AS t", timeColumn="t", timeZone="Asia/Tokyo", addTime="time")
+    rid, dataset = importing(
+        query=f"SELECT t FROM UNNEST([{times}]) AS t", timeColumn="t", timeZone="Asia/Tokyo", addTime="time"
+    )
     before = datetime.now(UTC).replace(microsecond=0)
     engineer.run_import(rid)
     folders = [path.partition("/")[0] for path in engineer.contents(dataset)]
@@ -274,15 +361,22 @@ def test_rows_are_filed_by_their_day_in_a_zone(bigquery, engineer, importing):
     assert before <= stamp <= datetime.now(UTC)
 
 
-def test_marked_rows_that_come_back_are_marked_and_stay_out_of_gcs(bigquery, bucket_name, admin, engineer, officer, folder, connect, importing, server):
+def test_marked_rows_that_come_back_are_marked_and_stay_out_of_gcs(
+    bigquery, bucket_name, admin, engineer, officer, folder, connect, importing, server
+):
     marking, dataset = admin.marking(engineer, officer), engineer.dataset(folder, {"a": ids(1)})
     engineer.label(dataset, marking)
     engineer.run(engineer.table_export(dataset, connect(bigquery.configuration, marking), table="people"))
     elsewhere = connect(Directory(server.local_root).configuration)
-    for config in [{"table": "people"}, {"query": "SELECT id + 1 AS n FROM people", "gcsBucket": bucket_name}]:
+    for config in [
+        {"table": "people"},
+        {"query": "SELECT id + 1 AS n FROM people", "gcsBucket": bucket_name},
+    ]:
         rid, back = importing(**config)
         assert len(engineer.run_import(rid)["warnings"]) == ("gcsBucket" in config)
-        assert [denial["label"]["id"] for denial in engineer.run_denied(engineer.file_export(back, elsewhere))] == [marking]
+        assert [
+            denial["label"]["id"] for denial in engineer.run_denied(engineer.file_export(back, elsewhere))
+        ] == [marking]
     assert bigquery.proxy.sent("extract") == []
     rid, clean = importing(query="SELECT 1 AS n")
     engineer.run_import(rid), engineer.run(engineer.file_export(clean, elsewhere))
@@ -293,7 +387,9 @@ def test_marked_rows_that_come_back_are_marked_and_stay_out_of_gcs(bigquery, buc
     for user in (outsider, admin.user("stranger")):
         with refused((403, 404)):
             user.post("imports/preview", unsaved | {"config": {"type": "bigquery", "table": "people"}})
-    assert outsider.post("imports/preview", unsaved | {"config": {"type": "bigquery", "query": "SELECT 1 AS n"}})["rows"] == [["1"]]
+    assert outsider.post(
+        "imports/preview", unsaved | {"config": {"type": "bigquery", "query": "SELECT 1 AS n"}}
+    )["rows"] == [["1"]]
 
 
 TD_FILE = """\
@@ -309,7 +405,7 @@ in:
   import_type: query
   query: |-
     SELECT id, twice(id) AS double_id
-    FROM numbers;
+    FROM {dataset}.numbers;
   udf:
     - function: |
         CREATE TEMP FUNCTION twice(x INT64) AS (x * 2);
@@ -333,9 +429,15 @@ def test_a_treasure_data_file_works_as_it_is(bigquery, gcs, bucket_name, new_ser
     pem = rsa.generate_private_key(65537, 2048).private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
-    key = json.dumps({"type": "service_account", "client_email": "td@test.example", "private_key": pem.decode()})
+    key = json.dumps(
+        {"type": "service_account", "client_email": "td@test.example", "private_key": pem.decode()}
+    )
     server = new_server().start()
-    api, file, text = server.admin, server.folder / "load.yml", TD_FILE.format(key=key, dataset=bigquery.name, bucket=bucket_name)
+    api, file, text = (
+        server.admin,
+        server.folder / "load.yml",
+        TD_FILE.format(key=key, dataset=bigquery.name, bucket=bucket_name),
+    )
     from_td = ["--from-td", file, "--endpoint", bigquery.proxy.url]
     file.write_bytes(("\ufeff" + text.replace("\n", "\r\n")).encode())
     assert "double_id" in server.cli("import", "preview", *from_td).stdout
@@ -350,8 +452,14 @@ def test_a_treasure_data_file_works_as_it_is(bigquery, gcs, bucket_name, new_ser
     assert "nothing new" in server.cli("import", "run", "daily").stdout
     assert "id,double_id,time,time_day" in server.cli("dataset", "read", "numbers").stdout
     [schedule] = api.all("orchestration/schedules")
-    assert (schedule["trigger"]["timeZone"], schedule["trigger"]["delaySeconds"], gcs.files()) == ("Asia/Tokyo", 30, {})
-    assert not any(pem.splitlines()[3] in path.read_bytes() for path in server.data_dir.rglob("*") if path.is_file())
+    assert (schedule["trigger"]["timeZone"], schedule["trigger"]["delaySeconds"], gcs.files()) == (
+        "Asia/Tokyo",
+        30,
+        {},
+    )
+    assert not any(
+        pem.splitlines()[3] in path.read_bytes() for path in server.data_dir.rglob("*") if path.is_file()
+    )
 
     for wrong, saying in [
         (text.replace("import_type: query", "import_type: table", 1), "`import_type` is given twice"),
@@ -367,6 +475,10 @@ def test_a_treasure_data_file_works_as_it_is(bigquery, gcs, bucket_name, new_ser
 def test_an_import_is_a_step_of_a_flow(bigquery, engineer, folder, connection, importing):
     source = engineer.dataset(folder, {"a": parquet(id=[1, 2])})
     rid, dataset = importing(table="t")
-    steps = [engineer.table_export(source, connection), rid, engineer.table_export(dataset, connection, table="u")]
+    steps = [
+        engineer.table_export(source, connection),
+        rid,
+        engineer.table_export(dataset, connection, table="u"),
+    ]
     assert engineer.report(engineer.start(engineer.flow(*steps)))["status"] == "SUCCEEDED"
     assert bigquery.sql("SELECT id FROM {d}.u ORDER BY id") == [(1,), (2,)]

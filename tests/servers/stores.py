@@ -94,7 +94,9 @@ def bigquery(sandbox: Sandbox, _variables: Mapping[str, str]) -> dict[str, str]:
     port = sandbox.free_port()
     options = ["--rest-host", HOST, "--rest-port", str(port), "--grpc-host", HOST]
     options += ["--grpc-port", str(sandbox.free_port()), "--ephemeral", "--project", "test"]
-    sandbox.start([programs / "bqemulator", "start", *options], lambda: listens(port), stop_with=signal.SIGKILL)
+    sandbox.start(
+        [programs / "bqemulator", "start", *options], lambda: listens(port), stop_with=signal.SIGKILL
+    )
     return {"OUTGATE_TEST_BIGQUERY_ENDPOINT": f"http://{HOST}:{port}"}
 
 

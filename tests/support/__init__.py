@@ -2,7 +2,17 @@
 
 from tests.support.api import ADMINISTRATOR, AUDITOR, ENROLLMENT, OFFICER, ROOT, Api, ApiError, Json, refused
 from tests.support.common import DATA, FLIGHTS, ids, parquet, unique, wait_for
-from tests.support.destinations import Bigquery, Bucket, Database, Directory, Gcs, Mysql, Postgres, Sftp, Sqlite
+from tests.support.destinations import (
+    Bigquery,
+    Bucket,
+    Database,
+    Directory,
+    Gcs,
+    Mysql,
+    Postgres,
+    Sftp,
+    Sqlite,
+)
 from tests.support.faults import Relay, Stall
 from tests.support.server import Process, Server, run_outgate
 

@@ -249,7 +249,9 @@ class Api:
             ]
         )
 
-    def bigquery_import(self, connection: str, dataset: str, placement: str | None = None, **config: Any) -> str:
+    def bigquery_import(
+        self, connection: str, dataset: str, placement: str | None = None, **config: Any
+    ) -> str:
         return self.file_import(connection, dataset, placement, type="bigquery", **config)
 
     def run_import(self, rid: str, status: str = "SUCCEEDED") -> Json:

@@ -42,7 +42,13 @@ class Call:
     results, begin, state, piece, storage or other."""
 
     def __init__(self, method: str, target: str, headers: dict[str, str], body: bytes) -> None:
-        self.method, self.target, self.headers, self.body, self.size = method, target, headers, body, len(body)
+        self.method, self.target, self.headers, self.body, self.size = (
+            method,
+            target,
+            headers,
+            body,
+            len(body),
+        )
         url = urlsplit(target)
         self.query = dict(parse_qsl(url.query))
         self.path = [unquote(part) for part in url.path.partition("/projects/")[2].split("/")[1:]]
@@ -109,8 +115,24 @@ def in_seconds(value: Any, column: Json) -> Any:
     if column.get("mode") == "REPEATED":
         return [{"v": in_seconds(item["v"], column | {"mode": "NULLABLE"})} for item in value]
     if column["type"] == "RECORD":
-        return {"f": [{"v": in_seconds(cell["v"], it)} for it, cell in zip(column["fields"], value["f"], strict=True)]}
+        return {
+            "f": [
+                {"v": in_seconds(cell["v"], it)}
+                for it, cell in zip(column["fields"], value["f"], strict=True)
+            ]
+        }
     return f"{Decimal(value).scaleb(-6):.18E}".replace("E+", "E") if column["type"] == "TIMESTAMP" else value
+
+
+def with_literals(script: str, parameters: list[Json]) -> str:
+    """The emulator binds no parameters in a script."""
+    literals = {}
+    for parameter in parameters:
+        kind, value = parameter["parameterType"]["type"], parameter["parameterValue"].get("value", "")
+        literals[parameter["name"]] = {"STRING": repr(value), "TIMESTAMP": f"TIMESTAMP {value!r}"}.get(
+            kind, value
+        )
+    return re.sub(r"@(\w+)", lambda found: literals.get(found[1], found[0]), script)
 
 
 class Rules:
@@ -124,6 +146,8 @@ class Rules:
         self.page_rows = 5000
         self.file_rows = 10_000
         self.has_integer_timestamps = True
+        # A result of several rows is given this many times over, since the emulator is slow with large ones.
+        self.repeats = 1
         self._upstream, self._storage_server = urlsplit(upstream_url).netloc, urlsplit(storage_url).netloc
         self._uploads: dict[str, Upload] = {}
         # By dataset and the column's name.
@@ -185,13 +209,19 @@ class Rules:
         found = self._ask(call.method, call.target.partition("/projects/test/")[2], body)
         if table and call.method == "GET":
             self._shown(dataset, found.get("schema", {}))
-            [[count]] = [row["f"] for row in self._run(dataset, f"SELECT COUNT(*) FROM `{dataset}`.`{table}`")["rows"]]
+            [[count]] = [
+                row["f"] for row in self._run(dataset, f"SELECT COUNT(*) FROM `{dataset}`.`{table}`")["rows"]
+            ]
             found |= {"numRows": count["v"]} | self.table_patches.get(f"{dataset}.{table}", {})
         return as_json(found)
 
     def _rows(self, dataset: str, job_id: str) -> Json:
         result = self._ask("GET", f"queries/{job_id}?maxResults=10000000")
-        return {"schema": self._shown(dataset, result.get("schema", {})), "rows": result.get("rows", [])}
+        rows = result.get("rows", [])
+        return {
+            "schema": self._shown(dataset, result.get("schema", {})),
+            "rows": rows * self.repeats if rows[1:] else rows,
+        }
 
     def _run(self, dataset: str, sql: str) -> Json:
         job = self._ask("POST", "jobs", {"configuration": {"query": {"query": sql, "useLegacySql": False}}})
@@ -207,25 +237,28 @@ class Rules:
         dataset = named[1] if named else ""
         location = job["jobReference"].get("location", "US")
         if dataset and self._ask("GET", f"datasets/{dataset}")["location"] != location:
-            raise RefusedError(404, "notFound", f"Not found: Dataset test:{dataset} was not found in location {location}")
+            raise RefusedError(
+                404, "notFound", f"Not found: Dataset test:{dataset} was not found in location {location}"
+            )
         return dataset
 
     def _dry(self, call: Call) -> Reply:
         """The emulator names no tables, takes temporary functions for a script, and gives no nested fields."""
         dataset, sql = self._dataset_of(call.json), call.json["configuration"]["query"]["query"]
-        job = self._ask("POST", "jobs", call.json)
-        if error := job["status"].get("errorResult"):
-            raise RefusedError(400, error["reason"], error["message"])
-        found, last = job["statistics"]["query"], re.sub(r"(?s)CREATE TEMP\w* FUNCTION.*?\n;\n", "", sql)
-        if found["statementType"] == "SCRIPT" and last.startswith("SELECT") and ";" not in last:
-            found["statementType"] = "SELECT"
+        last = re.sub(r"(?s)CREATE TEMP\w* FUNCTION.*?\n;\n", "", sql)
+        found: Json = {"statementType": "SCRIPT" if ";" in last else last.split()[0].upper()}
+        job = call.json | {"status": {"state": "DONE"}, "statistics": {"query": found}}
         if found["statementType"] == "SELECT":
-            query = call.json["configuration"]["query"] | {"query": f"{sql.removesuffix(last)}SELECT * FROM (\n{last}\n) LIMIT 0"}
-            run = self._ask("POST", "jobs", {"configuration": {"query": query}})
+            query = call.json["configuration"]["query"] | {
+                "query": f"{sql.removesuffix(last)}SELECT * FROM (\n{last}\n) LIMIT 0"
+            }
+            run = self._query_job({"configuration": {"query": query}})
             if error := run["status"].get("errorResult"):
                 raise RefusedError(400, error["reason"], error["message"])
             found["schema"] = self._rows(dataset, run["jobReference"]["jobId"])["schema"]
-        tables = [table["tableReference"] for table in self._ask("GET", f"datasets/{dataset}/tables")["tables"]]
+        tables = [
+            table["tableReference"] for table in self._ask("GET", f"datasets/{dataset}/tables")["tables"]
+        ]
         found["referencedTables"] = [table for table in tables if re.search(rf"\b{table['tableId']}\b", sql)]
         return as_json(job)
 
@@ -252,6 +285,11 @@ class Rules:
         job = copy.deepcopy(job)
         query = job["configuration"]["query"]
         query["query"] = PLAIN_CONVERSIONS.sub(lambda found: found[1] or found[2], query["query"])
+        if "FUNCTION" in query["query"]:
+            # The emulator would take a function's name for a table's.
+            query.pop("defaultDataset", None)
+        if ";\n" in query["query"]:
+            query["query"] = with_literals(query["query"], query.pop("queryParameters", []))
         if (table := query.pop("destinationTable", None)) is None:
             return self._ask("POST", "jobs", job)
         # The emulator cannot replace a table's schema.
@@ -270,11 +308,20 @@ class Rules:
         for number, start in enumerate(starts):
             target = f"/upload/storage/v1/b/{bucket}/o?uploadType=media&name={quote(pattern.replace('*', f'{number:012}'))}"
             content = gzip.compress("".join(lines[start : start + self.file_rows]).encode(), 1)
-            self._send(self._storage_server, "POST", target, content, {"content-type": "application/octet-stream"})
-        return {"status": {"state": "DONE"}, "statistics": {"extract": {"destinationUriFileCounts": [str(len(starts))]}}}
+            self._send(
+                self._storage_server, "POST", target, content, {"content-type": "application/octet-stream"}
+            )
+        return {
+            "status": {"state": "DONE"},
+            "statistics": {"extract": {"destinationUriFileCounts": [str(len(starts))]}},
+        }
 
     def _load(self, job: Json, content: bytes) -> Json:
-        job, table, sink = copy.deepcopy(job), pyarrow.parquet.read_table(pyarrow.BufferReader(content)), pyarrow.BufferOutputStream()
+        job, table, sink = (
+            copy.deepcopy(job),
+            pyarrow.parquet.read_table(pyarrow.BufferReader(content)),
+            pyarrow.BufferOutputStream(),
+        )
         for position, column in enumerate(table.schema):
             if pyarrow.types.is_decimal256(column.type):
                 texts = [None if value is None else f"{value:f}" for value in table[position].to_pylist()]
@@ -285,13 +332,22 @@ class Rules:
         head = f"--{boundary}\r\nContent-Type: application/json\r\n\r\n{json.dumps(job)}\r\n"
         head += f"--{boundary}\r\nContent-Type: application/octet-stream\r\n\r\n"
         body = b"".join([head.encode(), sink.getvalue(), f"\r\n--{boundary}--".encode()])
-        target, headers = "/upload/bigquery/v2/projects/test/jobs?uploadType=multipart", {"content-type": f"multipart/related; boundary={boundary}"}
+        target, headers = (
+            "/upload/bigquery/v2/projects/test/jobs?uploadType=multipart",
+            {"content-type": f"multipart/related; boundary={boundary}"},
+        )
         ended: Json = json.loads(self._send(self._upstream, "POST", target, body, headers).body)
-        return ended if "status" in ended else {"status": {"state": "DONE", "errorResult": ended["error"]["errors"][0]}}
+        return (
+            ended
+            if "status" in ended
+            else {"status": {"state": "DONE", "errorResult": ended["error"]["errors"][0]}}
+        )
 
     def _begin(self, call: Call) -> Reply:
         self._uploads[upload_id := secrets.token_hex()] = Upload(call.json)
-        return Reply(200, headers={"Location": f"https://bigquery.example{call.target}&upload_id={upload_id}"})
+        return Reply(
+            200, headers={"Location": f"https://bigquery.example{call.target}&upload_id={upload_id}"}
+        )
 
     def _piece(self, call: Call) -> Reply:
         if (upload := self._uploads.get(call.query["upload_id"])) is None:
@@ -309,14 +365,18 @@ class Rules:
 
     def _found(self, call: Call) -> Job:
         job = self.jobs.get(call.path[1])
-        if job is None or job.resource["jobReference"].get("location", "US") != call.query.get("location", "US"):
+        if job is None or job.resource["jobReference"].get("location", "US") != call.query.get(
+            "location", "US"
+        ):
             raise RefusedError(404, "notFound", f"Not found: Job test:{call.path[1]}")
         return job
 
     def _job(self, call: Call) -> Reply:
         job = self._found(call)
         job.running_for -= 1
-        return as_json(job.resource | {"status": {"state": "RUNNING"}} if job.running_for > 0 else job.resource)
+        return as_json(
+            job.resource | {"status": {"state": "RUNNING"}} if job.running_for > 0 else job.resource
+        )
 
     def _jobs(self, _call: Call) -> Reply:
         running = [job.resource["jobReference"] for job in self.jobs.values() if job.running_for > 0]
@@ -337,7 +397,9 @@ class Rules:
         end = start + min(self.page_rows, int(call.query.get("maxResults", self.page_rows)))
         page: Json = {"jobComplete": True, "schema": result["schema"], "totalRows": str(len(rows))}
         if shown := rows[start:end]:
-            is_integer = self.has_integer_timestamps and call.query.get("formatOptions.useInt64Timestamp") == "true"
+            is_integer = self.has_integer_timestamps and call.query.get(
+                "formatOptions.useInt64Timestamp"
+            ) in ("true", "True")
             record = {"type": "RECORD", "fields": result["schema"]["fields"]}
             page["rows"] = shown if is_integer else [in_seconds(row, record) for row in shown]
         return as_json(page | {"pageToken": str(end)} if end < len(rows) else page)

@@ -230,7 +230,9 @@ class Bigquery:
         from google.cloud import bigquery
 
         self.name, self.location = unique("test").replace("-", "_"), "asia-northeast1"
-        self.proxy = BigqueryProxy(setting("OUTGATE_TEST_BIGQUERY_ENDPOINT"), setting("OUTGATE_TEST_GCS_ENDPOINT"))
+        self.proxy = BigqueryProxy(
+            setting("OUTGATE_TEST_BIGQUERY_ENDPOINT"), setting("OUTGATE_TEST_GCS_ENDPOINT")
+        )
         self.proxy.__enter__()
         in_dataset = bigquery.QueryJobConfig(default_dataset=f"test.{self.name}")
         self.client = bigquery.Client(
@@ -241,7 +243,12 @@ class Bigquery:
             client_options={"api_endpoint": self.proxy.url},
         )
         self.client.create_dataset(self.name)
-        self.configuration: Json = {"type": "bigquery", "project": "test", "dataset": self.name, "endpoint": self.proxy.url}
+        self.configuration: Json = {
+            "type": "bigquery",
+            "project": "test",
+            "dataset": self.name,
+            "endpoint": self.proxy.url,
+        }
 
     def __enter__(self) -> Self:
         return self
@@ -259,7 +266,9 @@ class Bigquery:
     def create(self, table: str, fields: list[Json], **patch: Any) -> None:
         reference = {"projectId": "test", "datasetId": self.name, "tableId": table}
         body = {"tableReference": reference, "schema": {"fields": fields}}
-        HTTP.post(f"{self.proxy.url}/bigquery/v2/projects/test/datasets/{self.name}/tables", json=body).raise_for_status()
+        HTTP.post(
+            f"{self.proxy.url}/bigquery/v2/projects/test/datasets/{self.name}/tables", json=body
+        ).raise_for_status()
         self.proxy.table_patches[f"{self.name}.{table}"] = patch
 
     def tables(self) -> list[str]:

@@ -120,5 +120,3 @@ def _damaged(body: bytes) -> bytes:
     """In an upload of more than a few kilobytes, the middle is content."""
     middle = len(body) // 2
     return body[:middle] + bytes([body[middle] ^ 1]) + body[middle + 1 :]
-
-

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use google_cloud_bigquery_v2::model::{
-    ErrorProto, Job, JobConfiguration, JobConfigurationQuery, JobList, JobReference, QueryParameter,
+    self, ErrorProto, JobConfiguration, JobConfigurationQuery, JobList, JobReference, QueryParameter,
     QueryParameterType, QueryParameterValue, TableSchema,
 };
 use outgate_connector::{ConnectorError, ErrorKind, Recovery, Result};
@@ -23,6 +23,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// Of a job that met a rate limit or another transaction.
 const MOST_REPEATS: u32 = 5;
+
+/// Boxed, because it takes kilobytes, in every future that holds one.
+pub type Job = Box<model::Job>;
 
 #[derive(Debug, Clone)]
 pub struct JobId {
@@ -90,7 +93,7 @@ impl Client {
             .set_project_id(&self.config.project)
             .set_job_id(&id.id)
             .set_location(&id.location);
-        Job::new().set_job_reference(reference).set_configuration(configuration)
+        Box::new(model::Job::new().set_job_reference(reference).set_configuration(configuration))
     }
 
     pub async fn find_job(&self, action: &str, id: &JobId) -> Result<Option<Job>> {
@@ -101,8 +104,8 @@ impl Client {
         }
     }
 
-    async fn submit(&self, action: &str, id: &JobId, configuration: JobConfiguration) -> Result<Job> {
-        let (job, mut backoff) = (self.job(id, configuration), Backoff::default());
+    async fn submit(&self, action: &str, id: &JobId, job: Job) -> Result<Job> {
+        let mut backoff = Backoff::default();
         loop {
             let request = self.api.request(Method::POST, self.url(&["jobs"])).json(&job);
             let fault = match async { parse(action, self.api.send(action, request).await?).await }.await {
@@ -145,9 +148,9 @@ impl Client {
     ) -> Result<(JobId, Job)> {
         let (mut current, mut repeats) = (id.clone(), 0);
         loop {
-            let job = self
-                .wait(action, &current, self.submit(action, &current, configuration.clone()).await?)
-                .await?;
+            let job = self.job(&current, configuration.clone());
+            let job = Box::pin(self.submit(action, &current, job)).await?;
+            let job = Box::pin(self.wait(action, &current, job)).await?;
             if repeats == MOST_REPEATS || !failure(&job).is_some_and(is_worth_repeating) {
                 return Ok((current, job));
             }
@@ -163,7 +166,7 @@ impl Client {
         id: &JobId,
         configuration: JobConfiguration,
     ) -> Result<(JobId, Job)> {
-        let (id, job) = self.try_job(action, id, configuration).await?;
+        let (id, job) = Box::pin(self.try_job(action, id, configuration)).await?;
         match failure(&job) {
             Some(error) => Err(of_job(action, error)),
             None => Ok((id, job)),
@@ -202,7 +205,7 @@ impl Client {
                     .json(&serde_json::json!({}))
             };
             self.api.send_patiently(&action, request).await.map_err(|fault| fault.error)?;
-            self.wait(&action, &id, Job::new()).await?;
+            self.wait(&action, &id, Job::default()).await?;
         }
         Ok(())
     }

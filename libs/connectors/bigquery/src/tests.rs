@@ -83,6 +83,8 @@ fn shown(value: &Value, field: &TableFieldSchema) -> Option<String> {
     Some(match type_of(field) {
         "BYTES" => hex::encode(BASE64_STANDARD.decode(text).unwrap()),
         "TIMESTAMP" => chrono::DateTime::from_timestamp_micros(text.parse().unwrap()).unwrap().to_rfc3339(),
+        // As the emulator writes zero.
+        "NUMERIC" if text == "0E-9" => "0".to_owned(),
         "NUMERIC" | "BIGNUMERIC" if text.contains('.') => {
             text.trim_end_matches('0').trim_end_matches('.').to_owned()
         }

@@ -121,16 +121,12 @@ impl Load {
     pub(super) fn explain(&self, error: &ErrorProto) -> ConnectorError {
         // A message may go on to quote the statement.
         let said = error.message.lines().next().unwrap_or_default();
-        match error.reason.as_str() {
-            _ if said.contains(MOVED) => moved(),
-            _ if said.contains(NOT_EMPTY) => not_empty(&self.name.to_string()),
-            _ if said.contains(CLAIMED) => ConnectorError::new(
+        match [MOVED, NOT_EMPTY, CLAIMED].into_iter().find(|word| said.contains(word)) {
+            Some(MOVED) => moved(),
+            Some(NOT_EMPTY) => not_empty(&self.name.to_string()),
+            Some(CLAIMED) => ConnectorError::new(
                 ErrorKind::TableTaken,
                 format!("Another export has claimed the table {}.", self.name),
-            ),
-            "notFound" if said.contains(&self.staging.table) => ConnectorError::new(
-                ErrorKind::Unreachable,
-                "The staging table is gone: another worker has taken over, or it has expired.",
             ),
             _ => match of_job(ACTION, error) {
                 refused if refused.detail.is_some() => {

@@ -129,6 +129,9 @@ impl Encoder {
             WriterProperties::builder().set_compression(Compression::SNAPPY).set_coerce_types(true);
         let parquet =
             ArrowWriter::try_new(vec![], staged.clone(), Some(properties.build())).map_err(fault)?;
+        // Whether a null is allowed is for the table to say.
+        let fields = plain.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let plain = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         Ok(Self { routes, plain, staged, parquet, written: Written::default() })
     }
 

@@ -155,7 +155,14 @@ impl Load {
             .client
             .try_job(commit::ACTION, &self.id.with("commit"), JobConfiguration::new().set_query(script))
             .await?;
-        failure(&job).map_or(Ok(()), |error| Err(self.explain(error)))
+        let Some(error) = failure(&job) else { return Ok(()) };
+        if self.is_staged && self.client.table(&self.staging).await?.is_none() {
+            return Err(ConnectorError::new(
+                ErrorKind::Unreachable,
+                "The staging table is gone: another worker has taken over, or it has expired.",
+            ));
+        }
+        Err(self.explain(error))
     }
 
     /// If that fails, the table expires, or the export's next run removes it.

@@ -1,14 +1,13 @@
 //! Sends a load job's file as it is made. BigQuery begins the job when the last piece arrives.
 
 use bytes::{Buf, Bytes};
-use google_cloud_bigquery_v2::model::Job;
 use outgate_connector::{ConnectorError, ErrorKind, Result};
 use outgate_google::resumable::{Piece, Progress, QUANTUM, session_uri};
 use outgate_google::{Backoff, parse};
 use reqwest::Method;
 
 use crate::client::Client;
-use crate::jobs::JobId;
+use crate::jobs::{Job, JobId};
 
 pub const ACTION: &str = "load the staging table";
 const PIECE_BYTES: usize = 32 * QUANTUM as usize;
