@@ -209,7 +209,7 @@ def test_the_creator_gives_up_roles_last(apply, admin, engineer, home):
     ("rest", "message"),
     [
         ("exports: [{name: e, dataset: d, connection: c, config: {type: file}}]", "no connection"),
-        ("flows: [{name: f, steps: [d]}]", "is no query or export"),
+        ("flows: [{name: f, steps: [d]}]", "is no import or query or export"),
         ("folders: [{name: f, marking: []}]", "unknown field `marking`"),
         ("folders: [{name: f, markings: [nowhere]}]", "no marking `nowhere`"),
         ("folders: [{name: d}]", "declared twice"),
