@@ -1,4 +1,4 @@
-# Every kind of resource. When flights arrive, a flow joins them to planes, and sends the result to PostgreSQL and,
+# A whole installation. When flights arrive, a flow joins them to planes, and sends the result to PostgreSQL and,
 # as one dated CSV file, to S3. A stream of departures goes to Kafka.
 #
 #   export WAREHOUSE_URL=postgresql://loader:secret@localhost/analytics KAFKA_SERVERS=localhost:9092

@@ -8,8 +8,8 @@ from tests.support import Bigquery, Gcs
 MEMORY_LIMIT_MIB = 256
 DISTINCT_ROWS = 20_000
 ROWS = f"""
-    SELECT id, id / 7 AS ratio, TIMESTAMP_SECONDS(id) AS created, TO_HEX(SHA512(CAST(id AS STRING))) AS digest,
-        CONCAT('customer ', CAST(id AS STRING)) AS name
+    SELECT id, id / 7 AS ratio, TIMESTAMP_SECONDS(id) AS created,
+        TO_HEX(SHA512(CAST(id AS STRING))) AS digest, CONCAT('customer ', CAST(id AS STRING)) AS name
     FROM UNNEST(GENERATE_ARRAY(1, {DISTINCT_ROWS})) AS id
 """
 

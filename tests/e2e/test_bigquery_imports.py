@@ -271,7 +271,8 @@ def test_a_known_limit_is_explained_before_any_job_runs(
         (
             403,
             "accessDenied",
-            "Access Denied: Project test: User does not have bigquery.jobs.create permission in project test.",
+            "Access Denied: Project test: User does not have bigquery.jobs.create permission "
+            "in project test.",
             "bigquery.jobs.create. Grant it roles/bigquery.jobUser",
         ),
         (
@@ -283,7 +284,8 @@ def test_a_known_limit_is_explained_before_any_job_runs(
         (
             400,
             "invalidQuery",
-            "Cannot query over table 'd.t' without a filter over column(s) 'day' that can be used for partition elimination",
+            "Cannot query over table 'd.t' without a filter over column(s) 'day' "
+            "that can be used for partition elimination",
             "requires a partition filter",
         ),
     ],
@@ -347,7 +349,8 @@ def test_placements(placement, after_all, after_none, bigquery, engineer, import
 
 
 def test_rows_are_filed_by_their_day_in_a_zone(bigquery, engineer, importing):
-    times = "TIMESTAMP '2024-01-01 14:59:59+00', TIMESTAMP '2024-01-01 15:00:00+00', NULL, TIMESTAMP '2024-01-01 00:00:00+00'"
+    times = ", ".join(f"TIMESTAMP '2024-01-01 {at}+00'" for at in ("14:59:59", "15:00:00", "00:00:00"))
+    times += ", NULL"
     rid, dataset = importing(
         query=f"SELECT t FROM UNNEST([{times}]) AS t", timeColumn="t", timeZone="Asia/Tokyo", addTime="time"
     )

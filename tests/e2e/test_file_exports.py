@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from google.protobuf import json_format
 
-from tests.support import FLIGHTS, Directory, refused
+from tests.support import FLIGHTS, Directory, Gcs, refused
 
 PROTO = Path(__file__).parents[2] / "proto"
 
@@ -53,6 +53,8 @@ def change(api, export, **options):
 def delete(destination, key):
     if isinstance(destination, Directory):
         (destination.path / key).unlink()
+    elif isinstance(destination, Gcs):
+        destination.bucket.delete_blob(key)
     else:
         destination.client.delete_object(Bucket=destination.name, Key=key)
 

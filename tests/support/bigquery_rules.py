@@ -38,8 +38,8 @@ class RefusedError(Exception):
 
 
 class Call:
-    """Its `kind` is that of the job that it submits (query, commit, extract or dry), or else job, jobs, cancel,
-    results, begin, state, piece, storage or other."""
+    """Its `kind` is that of the job that it submits (query, commit, extract or dry), or else job, jobs,
+    cancel, results, begin, state, piece, storage or other."""
 
     def __init__(self, method: str, target: str, headers: dict[str, str], body: bytes) -> None:
         self.method, self.target, self.headers, self.body, self.size = (
@@ -204,7 +204,9 @@ class Rules:
             body.setdefault("schema", {"fields": [{"name": "none", "type": "STRING"}]})
             for column in each_field(body["schema"]["fields"]):
                 if column["type"] in KEPT_AS_TEXT:
-                    real = {key: column.pop(key) for key in ("type", "rangeElementType") if key in column}
+                    real: Json = {
+                        key: column.pop(key) for key in ("type", "rangeElementType") if key in column
+                    }
                     self._real_columns[dataset, column["name"]], column["type"] = real, "STRING"
         found = self._ask(call.method, call.target.partition("/projects/test/")[2], body)
         if table and call.method == "GET":
@@ -243,7 +245,7 @@ class Rules:
         return dataset
 
     def _dry(self, call: Call) -> Reply:
-        """The emulator names no tables, takes temporary functions for a script, and gives no nested fields."""
+        """The emulator names no tables, takes temporary functions for a script, and nests no fields."""
         dataset, sql = self._dataset_of(call.json), call.json["configuration"]["query"]["query"]
         last = re.sub(r"(?s)CREATE TEMP\w* FUNCTION.*?\n;\n", "", sql)
         found: Json = {"statementType": "SCRIPT" if ";" in last else last.split()[0].upper()}
@@ -306,7 +308,8 @@ class Rules:
         lines = [json.dumps(as_extracted(row, record)) + "\n" for row in result["rows"]]
         starts = range(0, len(lines) or 1, self.file_rows)
         for number, start in enumerate(starts):
-            target = f"/upload/storage/v1/b/{bucket}/o?uploadType=media&name={quote(pattern.replace('*', f'{number:012}'))}"
+            name = quote(pattern.replace("*", f"{number:012}"))
+            target = f"/upload/storage/v1/b/{bucket}/o?uploadType=media&name={name}"
             content = gzip.compress("".join(lines[start : start + self.file_rows]).encode(), 1)
             self._send(
                 self._storage_server, "POST", target, content, {"content-type": "application/octet-stream"}

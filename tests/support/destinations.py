@@ -223,7 +223,7 @@ class Gcs:
 
 
 class Bigquery:
-    """A dataset of the emulator, outside the US. Connections reach it through `proxy`, as Google's own client does."""
+    """A dataset of the emulator, outside the US. Connections and Google's client reach it through `proxy`."""
 
     def __init__(self) -> None:
         from google.auth.credentials import AnonymousCredentials  # Slow to import.

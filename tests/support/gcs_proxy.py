@@ -1,4 +1,7 @@
-"""A proxy that makes the GCS emulator strict. `python -m tests.support.gcs_proxy UPSTREAM_URL PORT` runs one."""
+"""A proxy that makes the GCS emulator strict.
+
+`python -m tests.support.gcs_proxy UPSTREAM_URL PORT` runs one.
+"""
 
 import sys
 import threading
