@@ -93,9 +93,21 @@ impl Staged {
             None => File::create_new(self.path.get()?)?,
         };
         let file = self.file.insert(file);
-        file.write_all(bytes)?;
-        self.sha256.update(bytes);
-        self.crc32c.update(bytes);
+        let (sha256, crc32c) = (&mut self.sha256, &mut self.crc32c);
+        let mut digest = || {
+            sha256.update(bytes);
+            crc32c.update(bytes);
+        };
+        if bytes.len() < BUFFER_BYTES / 2 {
+            digest();
+            file.write_all(bytes)?;
+        } else {
+            // Each takes about as long as the other.
+            std::thread::scope(|scope| {
+                std::thread::Builder::new().spawn_scoped(scope, digest)?;
+                file.write_all(bytes)
+            })?;
+        }
         self.size += bytes.len() as u64;
         Ok(file)
     }

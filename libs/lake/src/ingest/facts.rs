@@ -5,7 +5,7 @@ use chrono::Datelike;
 use outgate_model::parsing::DateOrder;
 
 use super::settings::{NUMERIC, instant};
-use crate::text::moment::{Day, Moment, time_of_day};
+use crate::text::moment::{Day, Moment, iso_date, time_of_day};
 use crate::text::number::{float, plain};
 use crate::text::parse::{BIGNUMERIC, Spelling};
 
@@ -39,6 +39,8 @@ const HAS_NANOS: Set = 1 << 7;
 const HAS_FAR_YEAR: Set = 1 << 8;
 const NEEDS_ORDER: Set = 1 << 9;
 
+/// Those that a timestamp in nanoseconds can be in.
+const NEAR_YEARS: std::ops::RangeInclusive<i32> = 1678..=2261;
 /// A float holds any number of this many digits.
 const SAFE_DIGITS: usize = 15;
 /// No float needs more to be told from the others.
@@ -194,6 +196,9 @@ impl Facts {
 
     /// Text that is no number, but may be a date or a time. `order` is the one that was set.
     pub fn add_string(&mut self, text: &str, order: Option<DateOrder>) {
+        if iso_date(text).is_some_and(|date| NEAR_YEARS.contains(&date.year())) {
+            return self.add(DATES, LACKS_OFFSET);
+        }
         if self.fits & DATES != 0
             && let Some(moment) = Moment::parse(text)
         {
@@ -220,7 +225,7 @@ impl Facts {
             (offset.is_some(), HAS_OFFSET),
             (offset.is_none(), LACKS_OFFSET),
             (nanos.is_some_and(|nanos| nanos % 1000 != 0), HAS_NANOS),
-            (!(1678..=2261).contains(&year), HAS_FAR_YEAR),
+            (!NEAR_YEARS.contains(&year), HAS_FAR_YEAR),
         ];
         let fits =
             (Set::from(day_first.is_some()) * DAY_FIRST) | (Set::from(month_first.is_some()) * MONTH_FIRST);

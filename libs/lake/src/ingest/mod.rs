@@ -1,6 +1,7 @@
 //! Users' files as typed tables.
 //!
-//! Text is read twice: once to survey every value, and once to convert. So no type rests on a sample.
+//! Every value of a text file is surveyed, so no type rests on a sample. Large files are converted meanwhile with
+//! the types of their first rows, and are converted again only if the survey finds others.
 
 mod detected;
 mod facts;
@@ -28,7 +29,7 @@ use plan::{Known, Plan};
 use settings::{Settings, table_name};
 pub use settings::{check_parsing, format_of, parquet_path};
 use survey::{SURVEY_CHUNK_BYTES, Survey, survey};
-use write::Output;
+use write::{Output, Surveying};
 
 use crate::blob::BlobFile;
 use crate::hive::partitions;
@@ -74,6 +75,11 @@ enum Finding {
     Part(Survey),
 }
 
+enum Guessed {
+    Right(Vec<Converted>, Vec<String>),
+    Wrong(Plan, Survey),
+}
+
 impl Ingest {
     pub fn new(lake: &Lake, parsing: &Parsing) -> Result<Self> {
         Ok(Self { lake: lake.clone(), settings: Arc::new(Settings::new(parsing)?), known: Known::default() })
@@ -92,22 +98,56 @@ impl Ingest {
 
     /// One for each file, and what detection decided. All the text files get the same columns.
     pub async fn convert(&self, files: &[Incoming]) -> Result<(Vec<Converted>, Vec<String>)> {
-        let ((plan, survey), mut converted) = (self.plan(files, None).await?, vec![]);
+        // Whatever stops a guess is found again, and told properly, by the survey that then runs alone.
+        let (plan, survey) = match self.convert_by_guess(files).await.unwrap_or(None) {
+            Some(Guessed::Right(converted, notes)) => return Ok((converted, notes)),
+            Some(Guessed::Wrong(plan, survey)) => (plan, survey),
+            None => self.plan(files, None).await?,
+        };
+        let mut converted = vec![];
         for file in files {
             converted.push(match self.is_parquet(&file.name)? {
                 true => self.convert_parquet(file).await?,
-                false => {
-                    let (declared, spelling, wanted) =
-                        (plan.fields.clone(), plan.spelling, own_fields(&plan, &survey, file)?);
-                    let output = self.read_text(file, move |layout, chunks, _, sink| {
-                        let typing = Typing { declared: &declared, wanted: &wanted, spelling: &spelling };
-                        write::from_text(layout, chunks, typing, sink)
-                    });
-                    self.store(output).await?
-                }
+                false => self.store(self.encode(file, (&plan, &survey), None)?).await?,
             });
         }
         Ok((converted, plan.notes))
+    }
+
+    /// Converts large text files with the types of their first rows, and surveys all of them on the way.
+    async fn convert_by_guess(&self, files: &[Incoming]) -> Result<Option<Guessed>> {
+        for file in files {
+            if file.blob.size < 2 * SURVEY_CHUNK_BYTES as u64 || self.is_parquet(&file.name)? {
+                return Ok(None);
+            }
+        }
+        let (guess, start) = self.plan(files, Some(1)).await?;
+        let surveying = Some(Surveying { order: self.settings.spelling.date_order });
+        let (mut whole, mut converted) = (Survey::default(), vec![]);
+        for file in files {
+            converted.push(
+                self.store_surveyed(self.encode(file, (&guess, &start), surveying)?, &mut whole).await?,
+            );
+        }
+        whole.titles = start.titles;
+        let plan = self.decide(&whole)?;
+        let is_right = (&plan.fields, plan.spelling) == (&guess.fields, guess.spelling)
+            && whole.columns.keys().eq(start.columns.keys());
+        Ok(Some(if is_right { Guessed::Right(converted, plan.notes) } else { Guessed::Wrong(plan, whole) }))
+    }
+
+    fn encode(
+        &self,
+        file: &Incoming,
+        (plan, survey): (&Plan, &Survey),
+        surveying: Option<Surveying>,
+    ) -> Result<BoxStream<'static, Result<Output>>> {
+        let (declared, spelling, wanted) =
+            (plan.fields.clone(), plan.spelling, own_fields(plan, survey, file)?);
+        Ok(self.read_text(file, move |layout, chunks, _, sink| {
+            let typing = Typing { declared: &declared, wanted: &wanted, spelling: &spelling };
+            write::from_text(layout, chunks, typing, surveying, sink)
+        }))
     }
 
     /// Goes by the first rows of each file alone.
@@ -183,7 +223,7 @@ impl Ingest {
     }
 
     async fn plan(&self, files: &[Incoming], most_chunks: Option<usize>) -> Result<(Plan, Survey)> {
-        let (mut whole, mut titles, order) = (Survey::default(), vec![], self.settings.spelling.date_order);
+        let (mut whole, order) = (Survey::default(), self.settings.spelling.date_order);
         for file in files {
             if self.is_parquet(&file.name)? {
                 continue;
@@ -198,7 +238,7 @@ impl Ingest {
                 && let Some(finding) = findings.try_next().await?
             {
                 match finding {
-                    Finding::Note(note) => titles.push(note),
+                    Finding::Note(note) => whole.titles.push(note),
                     Finding::Part(part) => {
                         whole.merge(part)?;
                         left -= 1;
@@ -206,21 +246,35 @@ impl Ingest {
                 }
             }
         }
+        Ok((self.decide(&whole)?, whole))
+    }
+
+    fn decide(&self, whole: &Survey) -> Result<Plan> {
+        let titles = &whole.titles;
         if whole.columns.is_empty() && whole.row_count > 0 {
             return Err(LakeError::Schema("the rows have no columns. Give each object a member".into()));
         }
-        let mut plan = Plan::new(&whole, self.settings.given.as_ref(), &self.known, self.settings.spelling)?;
+        let mut plan = Plan::new(whole, self.settings.given.as_ref(), &self.known, self.settings.spelling)?;
         let more = (titles.len() > 1).then(|| format!("So are lines of {} more files.", titles.len() - 1));
-        plan.notes.splice(0..0, titles.into_iter().take(1).chain(more));
-        Ok((plan, whole))
+        plan.notes.splice(0..0, titles.first().cloned().into_iter().chain(more));
+        Ok(plan)
     }
 
-    async fn store(&self, mut output: BoxStream<'static, Result<Output>>) -> Result<Converted> {
+    async fn store(&self, output: BoxStream<'static, Result<Output>>) -> Result<Converted> {
+        self.store_surveyed(output, &mut Survey::default()).await
+    }
+
+    async fn store_surveyed(
+        &self,
+        mut output: BoxStream<'static, Result<Output>>,
+        whole: &mut Survey,
+    ) -> Result<Converted> {
         let (mut writer, mut rows) = (self.lake.writer().await?, 0);
         while let Some(piece) = output.try_next().await? {
             match piece {
                 Output::Bytes(bytes) => writer.write(bytes).await?,
                 Output::Rows(count) => rows += count,
+                Output::Survey(part) => whole.merge(part)?,
             }
         }
         Ok(Converted { blob: Some(writer.finish_pending().await?), rows })

@@ -51,6 +51,8 @@ pub(super) struct Node {
 #[derive(Default)]
 pub(super) struct Survey {
     pub columns: IndexMap<String, Node>,
+    /// Notes on the lines above each header.
+    pub titles: Vec<String>,
     pub row_count: u64,
     pub blank_count: u64,
     /// Where a semicolon separates fields, a comma is the usual decimal separator.
@@ -178,11 +180,8 @@ pub(super) fn survey(
     order: Option<DateOrder>,
     sink: Sink<Survey>,
 ) -> Result<()> {
-    let (file, mut names) = (chunks.file, Survey::default());
-    if let Layout::Csv(columns) = layout {
-        names.add_names(&columns.names);
-    }
-    sink(names)?;
+    let file = chunks.file;
+    sink(Survey::of_names(layout))?;
     let of_chunk = |chunk| {
         let mut part = Survey::default();
         layout.each_batch(file, &chunk, 0, &mut |rows| part.add(file, &rows, order))?;
@@ -192,6 +191,14 @@ pub(super) fn survey(
 }
 
 impl Survey {
+    pub fn of_names(layout: &Layout) -> Self {
+        let mut names = Self::default();
+        if let Layout::Csv(columns) = layout {
+            names.add_names(&columns.names);
+        }
+        names
+    }
+
     /// `order` is the one that was set.
     pub fn add(&mut self, file: &TextFile, rows: &Rows, order: Option<DateOrder>) -> Result<()> {
         let path = file.path.as_str().into();
@@ -225,7 +232,7 @@ impl Survey {
                 )));
             }
             let node = member(&mut self.columns, name);
-            for (value, line) in cells {
+            cells.for_each(|(value, line)| {
                 at.line = *line;
                 match value {
                     Value::Some(_) if node.facts.is_only_text() => {}
@@ -233,7 +240,7 @@ impl Survey {
                     Value::NullWord => node.has_null_word = true,
                     Value::Null => {}
                 }
-            }
+            });
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{FieldRef, Fields, Schema};
 use bytes::Bytes;
+use outgate_model::parsing::DateOrder;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
@@ -15,6 +16,7 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::parallel::each_chunk;
+use super::survey::Survey;
 use crate::blob::BlobFile;
 use crate::pipe::Sink;
 use crate::table::Piece;
@@ -32,6 +34,7 @@ const DICTIONARY_BYTES: usize = 64 << 10;
 pub(super) enum Output {
     Bytes(Bytes),
     Rows(u64),
+    Survey(Survey),
 }
 
 impl From<ParquetError> for LakeError {
@@ -61,14 +64,24 @@ pub(super) fn all_columns(batch: &RecordBatch, fields: &Fields) -> Vec<ArrayRef>
     fields.iter().map(column).collect()
 }
 
+/// Asks for a survey of the rows while they are converted.
+#[derive(Clone, Copy)]
+pub(super) struct Surveying {
+    /// The one that was set.
+    pub order: Option<DateOrder>,
+}
+
 fn row_group(
     (file, layout, typing): (&TextFile, &Layout, Typing),
     factory: &ArrowRowGroupWriterFactory,
+    surveying: Option<Surveying>,
     chunk: Chunk,
-) -> Result<(Vec<ArrowColumnChunk>, u64)> {
+) -> Result<(Vec<ArrowColumnChunk>, u64, Survey)> {
+    let mut survey = Survey::default();
     // The group's number matters only to encryption.
     let (mut writers, mut count) = (factory.create_column_writers(0)?, 0);
     layout.each_batch(file, &chunk, typing.declared.len(), &mut |rows| {
+        surveying.map(|it| survey.add(file, &rows, it.order)).transpose()?;
         let batch = rows.decode(file, typing, None)?;
         let mut writers = writers.iter_mut();
         for (field, column) in typing.wanted.iter().zip(all_columns(&batch, typing.wanted)) {
@@ -81,18 +94,21 @@ fn row_group(
         Ok(())
     })?;
     drop(chunk);
-    Ok((writers.into_iter().map(|writer| writer.close()).collect::<Result<_, _>>()?, count))
+    Ok((writers.into_iter().map(|writer| writer.close()).collect::<Result<_, _>>()?, count, survey))
 }
 
 pub(super) fn from_text(
     layout: &Layout,
     chunks: &mut Chunks,
     typing: Typing,
+    surveying: Option<Surveying>,
     sink: Sink<Output>,
 ) -> Result<()> {
     let ((mut parquet, factory), file) = (writer(typing.wanted)?.into_serialized_writer()?, chunks.file);
-    let encode = |chunk| row_group((file, layout, typing), &factory, chunk);
-    each_chunk(layout, chunks, CHUNK_BYTES, encode, &mut |(columns, count)| {
+    let encode = |chunk| row_group((file, layout, typing), &factory, surveying, chunk);
+    sink(Output::Survey(Survey::of_names(layout)))?;
+    each_chunk(layout, chunks, CHUNK_BYTES, encode, &mut |(columns, count, survey)| {
+        sink(Output::Survey(survey))?;
         if count > 0 {
             let mut group = parquet.next_row_group()?;
             columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut group))?;

@@ -71,6 +71,26 @@ fn encoded(encoding: &'static encoding_rs::Encoding, text: &str) -> Vec<u8> {
 const CLEAN: &str = "id,name,price,day\n1,Å,1234.5,2024-01-31\n2,,0.25,2024-02-01\n";
 
 #[tokio::test]
+async fn a_large_files_last_row_decides_its_types_too() {
+    let rows = format!(
+        "Title\nn,late,day,padding\n{}",
+        format!("1,,03/03/2024,{}\n", "x".repeat(1000)).repeat(9000)
+    );
+    for (last, columns, shown) in [
+        ("2,,03/03/2024", "n: Int64; late: Utf8; day: Date32", "2,,2024-03-03"),
+        ("007,,03/03/2024", "n: Utf8; late: Utf8; day: Date32", "007,,2024-03-03"),
+        ("2.5,true,03/25/2024", "n: Float64; late: Boolean; day: Date32", "2.5,true,2024-03-25"),
+        ("2,5,03/03/2024", "n: Int64; late: Int64; day: Date32", "2,5,2024-03-03"),
+    ] {
+        let imported = csv(&format!("{rows}{last},x\n")).await;
+        assert_eq!(imported.columns, format!("{columns}; padding: Utf8"));
+        assert_eq!(imported.csv.lines().count(), 9002);
+        assert_eq!(imported.csv.lines().last(), Some(&*format!("{shown},x")));
+        assert!(imported.notes.contains("f.csv"), "{}", imported.notes);
+    }
+}
+
+#[tokio::test]
 async fn the_ways_that_files_are_saved_give_the_same_table() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let saved: [(_, Vec<u8>); _] = [

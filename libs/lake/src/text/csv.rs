@@ -10,7 +10,7 @@ use super::chunks::{Chunk, Chunks};
 use super::parse::trimmed;
 use super::record::{Cells, Dialect, Records};
 use crate::types::check_names;
-use crate::{BATCH_BYTES, BATCH_ROWS, Result};
+use crate::{BATCH_BYTES, Result};
 
 pub(crate) struct Columns {
     pub dialect: Dialect,
@@ -29,6 +29,8 @@ pub(crate) struct Found {
     pub quotes_every_field: bool,
 }
 
+/// Columns are read across rows, which is quick only while the rows fit the processor's cache.
+const CACHED_ROWS: usize = 1024;
 /// What tools write for null. Without a null marker, each is null in a column that is not text.
 pub(crate) const NULL_WORDS: [&str; 6] = ["NA", "N/A", "#N/A", "NULL", "null", "\\N"];
 
@@ -49,7 +51,7 @@ pub(crate) struct Rows<'a> {
 
 impl Columns {
     /// A cell, in a column that is not text. A blank cannot be a number or a time.
-    #[inline]
+    #[inline(always)]
     pub fn value<'c>(&self, text: &'c str) -> Value<'c> {
         match (trimmed(text), &self.null_marker) {
             ("", _) => Value::Null,
@@ -134,7 +136,7 @@ pub(super) fn each_batch(
 ) -> Result<()> {
     let mut records = Records { dialect: columns.dialect, at: 0, line: chunk.first_line };
     let mut rows = Rows { of: columns, cells: Cells::of(&chunk.text), lines: vec![], blank_count: 0 };
-    let most_rows = (BATCH_BYTES / 32 / width.max(columns.names.len()).max(1)).clamp(1, BATCH_ROWS);
+    let most_rows = (BATCH_BYTES / 32 / width.max(columns.names.len()).max(1)).clamp(1, CACHED_ROWS);
     while records.at < chunk.text.len() {
         let start = records.at;
         while rows.lines.len() < most_rows && records.at - start < BATCH_BYTES {

@@ -58,6 +58,16 @@ impl Moment {
     }
 }
 
+/// The commonest form, `2024-03-25`, by a short way.
+#[inline]
+pub(crate) fn iso_date(text: &str) -> Option<NaiveDate> {
+    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text.as_bytes() else { return None };
+    let digits = [y1, y2, y3, y4, m1, m2, d1, d2].map(|byte| u32::from(byte.wrapping_sub(b'0')));
+    let number = |digits: &[u32]| digits.iter().fold(0, |value, digit| value * 10 + digit);
+    digits.iter().all(|digit| *digit < 10).then_some(())?;
+    NaiveDate::from_ymd_opt(number(&digits[..4]) as i32, number(&digits[4..6]), number(&digits[6..]))
+}
+
 /// Nanoseconds since midnight.
 pub(crate) fn time_of_day(text: &str) -> Option<i64> {
     let mut rest = Cursor(text);

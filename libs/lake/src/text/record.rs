@@ -39,7 +39,7 @@ impl<'a> Cells<'a> {
     }
 
     /// A field's text, and whether it was quoted.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> (&str, bool) {
         let (start, end, form) = self.spans[index];
         let within = if form == Form::Unescaped { &self.unescaped } else { self.text };
@@ -55,7 +55,7 @@ impl<'a> Cells<'a> {
 
     fn push_quoted(&mut self, start: usize, end: usize) {
         let text = &self.text[start..end];
-        if !text.contains('"') {
+        if memchr(b'"', text.as_bytes()).is_none() {
             return self.spans.push((start as u32, end as u32, Form::Quoted));
         }
         let start = self.unescaped.len() as u32;

@@ -34,6 +34,9 @@ fn unusual(text: &str) -> Option<(NaiveDateTime, Option<i32>)> {
 
 /// Days since 1970. A spreadsheet's midnight is taken as its date.
 pub(super) fn date(text: &str, spelling: &Spelling) -> Option<i32> {
+    if let Some(date) = moment::iso_date(text) {
+        return Some(date.to_epoch_days());
+    }
     let (local, offset) = local(text, spelling)?;
     (local.time() == NaiveTime::MIN && offset.is_none()).then(|| Date32Type::from_naive_date(local.date()))
 }
