@@ -23,14 +23,16 @@ mod writer;
 pub use blob::Lake;
 pub use download::TableFormat;
 pub use error::LakeError;
-pub use ingest::{Converted, Incoming, Ingest, JsonRows, Preview, check_parsing, format_of, parquet_path};
+pub use ingest::{
+    Converted, Incoming, Ingest, JsonRows, Preview, check_parsing, format_of, is_converted, parquet_path,
+};
 pub use partitioned::PartitionedWriter;
 pub use table::{FileBatch, Table};
 pub use text::encode::{TextEncoder, TextFormat, as_text};
 pub use types::conform::conform_batch;
 pub use types::foundry::{arrow_schema, check_declared, foundry_schema};
 pub use types::{MAX_COLUMNS, MAX_NESTING, plain_schema};
-pub use writer::{BlobWriter, PendingBlob};
+pub use writer::{BlobWriter, Lifetime, PendingBlob};
 
 type Result<T, E = LakeError> = std::result::Result<T, E>;
 

@@ -54,9 +54,13 @@ impl BlobWriter {
     }
 
     /// As [`finish`](Self::finish), for a blob that is of no use unless later work succeeds too.
-    pub async fn finish_pending(mut self) -> Result<PendingBlob> {
+    pub async fn finish_pending(self) -> Result<PendingBlob> {
+        self.finish_as(Lifetime::Lasting).await
+    }
+
+    pub async fn finish_as(mut self, lifetime: Lifetime) -> Result<PendingBlob> {
         let staged = self.settle().await?;
-        joined(spawn_blocking(move || staged.publish(&self.buffer))).await
+        joined(spawn_blocking(move || staged.publish(&self.buffer, lifetime))).await
     }
 
     async fn settle(&mut self) -> Result<Box<Staged>> {
@@ -112,15 +116,23 @@ impl Staged {
         Ok(file)
     }
 
-    fn publish(mut self, last: &[u8]) -> io::Result<PendingBlob> {
-        self.append(last)?.sync_all()?;
+    fn publish(mut self, last: &[u8], lifetime: Lifetime) -> io::Result<PendingBlob> {
+        let sync = |file: &File| if lifetime == Lifetime::Lasting { file.sync_all() } else { Ok(()) };
+        sync(self.append(last)?)?;
         fs::rename(self.path.get()?, &self.target)?;
         self.path.0 = Some(self.target.clone());
         self.target.pop();
-        File::open(&self.target)?.sync_all()?;
+        sync(&File::open(&self.target)?)?;
         let (sha256, crc32c) = (hex::encode(self.sha256.finalize()), self.crc32c.finalize() as u32);
         Ok(PendingBlob { blob: Blob { key: self.key, size: self.size, sha256, crc32c }, path: self.path })
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lifetime {
+    Lasting,
+    /// It is read and dropped, so it is not synced to disk. It must never be kept.
+    Passing,
 }
 
 /// A finished blob that is deleted when this is dropped, unless it is kept.

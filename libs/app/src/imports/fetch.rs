@@ -9,7 +9,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use outgate_connector::files::FileDestination;
 use outgate_engine::{Failure, Result};
-use outgate_lake::{Lake, PendingBlob};
+use outgate_lake::{Lake, Lifetime, PendingBlob};
 use outgate_model::object::ObjectInfo;
 
 /// Deflate can grow a thousandfold, so it is fed in small pieces.
@@ -63,7 +63,12 @@ fn unzipped(zipped: Content, name: String) -> Content {
     plain.try_filter(|chunk: &Bytes| std::future::ready(!chunk.is_empty())).boxed()
 }
 
-pub(super) async fn store(lake: &Lake, mut content: Content, progress: impl Fn(u64)) -> Result<PendingBlob> {
+pub(super) async fn store(
+    lake: &Lake,
+    mut content: Content,
+    lifetime: Lifetime,
+    progress: impl Fn(u64),
+) -> Result<PendingBlob> {
     let mut writer = lake.writer().await?;
     while let Some(chunk) = content.try_next().await? {
         progress(chunk.len() as u64);
@@ -71,5 +76,5 @@ pub(super) async fn store(lake: &Lake, mut content: Content, progress: impl Fn(u
         // Unzipping can go on for long without waiting for anything.
         tokio::task::consume_budget().await;
     }
-    Ok(writer.finish_pending().await?)
+    Ok(writer.finish_as(lifetime).await?)
 }

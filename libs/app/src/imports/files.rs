@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use outgate_engine::{Failure, Result};
-use outgate_lake::{PendingBlob, parquet_path};
+use outgate_lake::{Lifetime, PendingBlob, is_converted, parquet_path};
 use outgate_model::import::{FileImport, ImportedObject, OnChanged};
 use outgate_model::query::Placement;
 
@@ -56,7 +56,10 @@ impl Attempt {
         let fetch = |index: usize| async move {
             let content = fetch::content(&source.files, &pending[index].object, config.max_object_bytes());
             let progress = |bytes| run.note(|record| record.counts.bytes_written += bytes);
-            let blob = fetch::store(&self.lake, content, progress).await?;
+            let is_text =
+                is_converted(&config.parsing, source.selection.path_of(&pending[index].object.name));
+            let lifetime = if is_text { Lifetime::Passing } else { Lifetime::Lasting };
+            let blob = fetch::store(&self.lake, content, lifetime, progress).await?;
             run.failpoint("after_import_file").await;
             Ok::<_, Failure>((index, blob))
         };

@@ -8,7 +8,7 @@ use arrow::datatypes::{FieldRef, Schema};
 use futures::{StreamExt, TryStreamExt, stream};
 use outgate_engine::Failure;
 use outgate_gate::Action;
-use outgate_lake::{Incoming, Ingest, Preview, as_text};
+use outgate_lake::{Incoming, Ingest, Lifetime, Preview, as_text};
 use outgate_model::audit::Category;
 use outgate_model::connection::{Connection, ConnectionConfig};
 use outgate_model::dataset::Input;
@@ -180,7 +180,7 @@ impl App {
                     ready(Ok(is_wanted))
                 },
             );
-            let blob = fetch::store(lake, start.boxed(), drop).await?;
+            let blob = fetch::store(lake, start.boxed(), Lifetime::Passing, drop).await?;
             files.push(Incoming { name, blob: blob.blob().clone(), is_partial: blob.blob().size >= most });
             blobs.push(blob);
         }

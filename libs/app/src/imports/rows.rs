@@ -10,7 +10,7 @@ use outgate_connector::Destination;
 use outgate_connector::results::{Outline, Part, Reader, Rowset, TableSource, Wanted};
 use outgate_connector::tables::TableDestination;
 use outgate_engine::{Engine, Failure, Result};
-use outgate_lake::{JsonRows, Lake, PartitionedWriter};
+use outgate_lake::{JsonRows, Lake, Lifetime, PartitionedWriter};
 use outgate_model::dataset::Input;
 use outgate_model::ids::Rid;
 use outgate_model::import::{BigqueryImport, Cursor};
@@ -78,7 +78,7 @@ impl<'a> Reading<'a> {
         let stored = parts.err_into::<Failure>().enumerate().map(move |(index, part)| {
             let (lake, json) = (lake.clone(), json.clone());
             async move {
-                let blob = fetch::store(&lake, part?.err_into().boxed(), drop).await?;
+                let blob = fetch::store(&lake, part?.err_into().boxed(), Lifetime::Passing, drop).await?;
                 Ok::<_, Failure>(
                     json.read(&lake, blob, format!("part {} of the result", index + 1)).err_into::<Failure>(),
                 )

@@ -27,7 +27,7 @@ use outgate_model::parsing::{FileFormat, Parsing};
 use outgate_model::schema::DeclaredSchema;
 use plan::{Known, Plan};
 use settings::{Settings, table_name};
-pub use settings::{check_parsing, format_of, parquet_path};
+pub use settings::{check_parsing, format_of, is_converted, parquet_path};
 use survey::{SURVEY_CHUNK_BYTES, Survey, survey};
 use write::{Output, Surveying};
 

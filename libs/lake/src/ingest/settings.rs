@@ -43,6 +43,16 @@ pub fn format_of(name: &str) -> Option<FileFormat> {
     split_name(name).1
 }
 
+/// Whether the file is text, which a Parquet file always takes the place of.
+pub fn is_converted(parsing: &Parsing, name: &str) -> bool {
+    !parsing.is_raw() && set_or_named(parsing, name).is_some_and(|format| format != FileFormat::Parquet)
+}
+
+fn set_or_named(parsing: &Parsing, name: &str) -> Option<FileFormat> {
+    let set = parsing.format.filter(|format| !matches!(format, FileFormat::Auto | FileFormat::Raw));
+    set.or_else(|| format_of(name))
+}
+
 /// The name of the Parquet file that is made of this one.
 pub fn parquet_path(name: &str) -> String {
     table_name(&format!("{}.parquet", split_name(name).0))
@@ -98,8 +108,7 @@ impl Settings {
     }
 
     pub fn format(&self, name: &str) -> Result<FileFormat> {
-        let set = self.parsing.format.filter(|format| !matches!(format, FileFormat::Auto | FileFormat::Raw));
-        set.or_else(|| format_of(name)).ok_or_else(|| {
+        set_or_named(&self.parsing, name).ok_or_else(|| {
             LakeError::file(
                 name,
                 "its name does not end in .csv, .tsv, .jsonl or .parquet. Set `format`, or leave it out",

@@ -222,9 +222,11 @@ impl Survey {
         self.blank_count += rows.blank_count;
         self.has_semicolons |= rows.of.dialect.delimiter == b';';
         for (position, name) in rows.of.names.iter().enumerate() {
-            let mut cells = rows.column(position).map(|(text, _)| rows.of.value(text)).zip(&rows.lines);
+            let mut cells = rows.column(position).zip(&rows.lines);
             if name.is_empty() {
-                let Some((_, line)) = cells.find(|(value, _)| *value != Value::Null) else { continue };
+                let Some((_, line)) = cells.find(|((text, _), _)| rows.of.value(text) != Value::Null) else {
+                    continue;
+                };
                 return Err(file.refuse(format!(
                     "line {line} has a value in column {}, which the header does not name. Name it, or set `skipRows` if \
                      the header is further down",
@@ -232,9 +234,9 @@ impl Survey {
                 )));
             }
             let node = member(&mut self.columns, name);
-            cells.for_each(|(value, line)| {
+            cells.for_each(|((text, _), line)| {
                 at.line = *line;
-                match value {
+                match rows.of.value(text) {
                     Value::Some(_) if node.facts.is_only_text() => {}
                     Value::Some(text) => node.add_scalar(&at, |facts| facts.add_cell(text, at.order)),
                     Value::NullWord => node.has_null_word = true,

@@ -58,7 +58,7 @@ impl Columns {
             (text, Some(marker)) if text == marker => Value::Null,
             (text, None)
                 if self.found.is_some()
-                    && !text.as_bytes()[0].is_ascii_digit()
+                    && NULL_WORDS.iter().any(|word| word.as_bytes()[0] == text.as_bytes()[0])
                     && NULL_WORDS.contains(&text) =>
             {
                 Value::NullWord
