@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.bench import bigquery, files, gate, imports, streams, tables
+from tests.bench import audit, bigquery, files, gate, imports, streams, tables
 from tests.bench.harness import Bench
 
 BENCHMARKS = {
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "kafka": streams.backlog,
     "kafka-latency": streams.latency,
     "gate": gate.decision,
+    "audit": audit.search_and_verify,
 }
 
 

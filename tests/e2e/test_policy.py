@@ -40,7 +40,7 @@ def test_deny_rules_outrank_approvals(new_server, policies):
     assert admin.run(admin.table_export(derived, tables))["decision"]["policyHash"] != before
     [denial] = admin.run_denied(admin.table_export(plain, tables, table="plain"))
     assert rules[2] in denial["description"]
-    assert [found["exportRid"] for found in admin.all("deliveries", outOfPolicy=True)] == [to_files]
+    assert [found.get("exportRid") for found in admin.all("deliveries", outOfPolicy=True)] == [to_files]
 
     for dataset, rule in ((derived, rules[1]), (plain, rules[2])):
         for attempt in (
@@ -93,6 +93,8 @@ def test_no_rule_means_no(rules, new_server, policies):
         ("gate.csv", ALLOW + "p, export, kafka, deny\n", "line 3"),
         ("gate.conf", "[matchers]\nm = true\n", "gate.conf"),
         ("roles.csv", "p, viewer, everything\n", "everything"),
+        ("gate.conf", "[matchers]\n\nm true\n", "gate.conf cannot be used: line 3"),
+        ("examples.csv", "# no rule says so\nexport, kafka, *, marking:PII, deny\n", "line 2"),
         ("deny.csv", "p, *, *, *, none, deny\n", "deny.csv"),
     ],
 )
@@ -100,6 +102,18 @@ def test_a_broken_policy_stops_the_start(name, text, cause, policies, tmp_path):
     (policies / name).write_text(text)
     options = ["--listen", "127.0.0.1:0", "--data-dir", tmp_path / "data", "--policy-dir", policies]
     assert cause in run_outgate("serve", *options, cwd=tmp_path, status=1).stderr
+    assert cause in run_outgate("policy", "check", policies, cwd=tmp_path, status=1).stderr
+
+
+def test_check_runs_the_examples(policies, tmp_path):
+    (policies / "gate.csv").write_text(ALLOW + "p, export, kafka, *, marking:PII, deny\n")
+    assert "no examples.csv" in run_outgate("policy", "check", policies, cwd=tmp_path).stderr
+    examples = ["export, kafka, *, marking:PII, deny", "export, s3, *, marking:PII, allow", "viewer, edit, deny"]
+    (policies / "examples.csv").write_text("\r\n".join(examples))
+    assert "3 examples" in run_outgate("policy", "check", policies, cwd=tmp_path).stdout
+    (policies / "examples.csv").write_text("export, kafka, *, marking:PII, allow")
+    failure = run_outgate("policy", "check", policies, cwd=tmp_path, status=1).stderr
+    assert "by the rule `export, kafka, *, marking:PII, deny`" in failure
 
 
 def test_no_export_can_reach_the_policy(policies, tmp_path):

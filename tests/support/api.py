@@ -314,6 +314,12 @@ class Api:
     def run(self, export: str, status: str = "SUCCEEDED") -> Json:
         return self.finish(self.post(f"exports/{export}/run")["rid"], status)
 
+    def verify(self, export: str, status: str = "SUCCEEDED") -> Json:
+        return self.finish(self.post(f"exports/{export}/verify")["rid"], status)
+
+    def recall(self, export: str, status: str = "SUCCEEDED") -> Json:
+        return dict(self.finish(self.post(f"exports/{export}/recall")["rid"], status)["recall"])
+
     def run_denied(self, export: str) -> list[Json]:
         """Runs an export that the gate must deny, and returns the reasons."""
         error = self.run(export, "FAILED")["error"]

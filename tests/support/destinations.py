@@ -119,6 +119,9 @@ class Directory:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         (self.path / name).write_bytes(content)
 
+    def remove(self, name: str) -> None:
+        (self.path / name).unlink()
+
 
 class Bucket:
     def __init__(self) -> None:
@@ -160,6 +163,9 @@ class Bucket:
 
     def write(self, name: str, content: bytes) -> None:
         self.client.put_object(Bucket=self.name, Key=name, Body=content)
+
+    def remove(self, name: str) -> None:
+        self.client.delete_object(Bucket=self.name, Key=name)
 
 
 class Sftp(Directory):
@@ -220,6 +226,9 @@ class Gcs:
 
     def write(self, name: str, content: bytes) -> None:
         self.bucket.blob(name).upload_from_string(content)
+
+    def remove(self, name: str) -> None:
+        self.bucket.blob(name).delete()
 
 
 class Bigquery:

@@ -37,6 +37,12 @@ def run_outgate(
     return done
 
 
+def peak_memory(pid: int) -> int:
+    """The most bytes that a process has had resident."""
+    [kibibytes] = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes) * 1024
+
+
 class Process:
     """One run of `outgate serve` or `outgate worker`."""
 
@@ -79,9 +85,7 @@ class Process:
         self._child.send_signal(signal.SIGCONT)
 
     def peak_memory(self) -> int:
-        """The most bytes that it has had resident."""
-        [kibibytes] = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())
-        return int(kibibytes) * 1024
+        return peak_memory(self.pid)
 
 
 class Server:

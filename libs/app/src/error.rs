@@ -53,6 +53,15 @@ pub(crate) fn not_found(name: &str, description: impl Into<String>) -> ErrorBody
     ErrorBody::new(ErrorCode::NotFound, name, description)
 }
 
+/// For the reason that a person gives for a request or a decision.
+pub(crate) fn check_reason(reason: &str) -> Result<()> {
+    const MOST_CHARACTERS: usize = 2000;
+    if !reason.trim().is_empty() && reason.chars().count() <= MOST_CHARACTERS {
+        return Ok(());
+    }
+    Err(invalid("InvalidReason", format!("Give a reason, of at most {MOST_CHARACTERS} characters.")).into())
+}
+
 /// For an option of Foundry's that Outgate does not honour.
 pub(crate) fn unsupported(option: &str, remedy: &str) -> ErrorBody {
     invalid("UnsupportedOption", format!("Outgate does not support {option}. {remedy}"))

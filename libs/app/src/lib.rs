@@ -48,6 +48,7 @@ pub struct App {
     runtime: Handle,
     audit_key: Arc<SigningKey>,
     is_first_start: bool,
+    requires_approvals: bool,
 }
 
 /// A user who has signed in. Only [`App::authenticate`] makes one.

@@ -31,6 +31,8 @@ pub struct Settings {
     pub policy_dir: Option<PathBuf>,
     /// How long a silent worker keeps its job.
     pub lease: Duration,
+    /// Whether a way out can be opened only by a request that someone else approves.
+    pub requires_approvals: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,7 +60,7 @@ impl App {
         connectors: Arc<dyn Connectors>,
         runtime: Handle,
     ) -> Result<Self, OpenError> {
-        let Settings { data_dir, database_url, policy_dir, lease } = settings;
+        let Settings { data_dir, database_url, policy_dir, lease, requires_approvals } = settings;
         let gate = Gate::load(policy_dir.as_deref())?;
         let keys = data_dir.join("keys");
         DirBuilder::new().recursive(true).mode(0o700).create(&keys).map_err(at(&keys))?;
@@ -74,7 +76,18 @@ impl App {
         let changes = watch::Sender::new(());
         let engine =
             Engine { store, lake, gate, connectors, vault, lease, changes, streams: Default::default() };
-        Ok(Self { engine: Arc::new(engine), runtime, audit_key: Arc::new(audit_key), is_first_start })
+        Ok(Self {
+            engine: Arc::new(engine),
+            runtime,
+            audit_key: Arc::new(audit_key),
+            is_first_start,
+            requires_approvals,
+        })
+    }
+
+    /// Loads an operator's policy as a start would, and says how many of its examples were run.
+    pub fn check_policy(directory: &Path) -> Result<usize, PolicyError> {
+        Gate::load(Some(directory)).map(|gate| gate.example_count())
     }
 
     /// Whether this start made the user `admin`, and wrote `admin.token`.

@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
-use outgate_gate::{Action, DownloadFacts, Gate};
+use outgate_gate::{Action, Gate};
 use outgate_model::audit::{Category, Event, Outcome};
-use outgate_model::dataset::{Input, View};
+use outgate_model::dataset::View;
 use outgate_model::decision::{Decision, Denial};
 use outgate_model::error::{ErrorBody, ErrorCode};
-use outgate_model::ids::Rid;
-use outgate_model::label::{Hop, Labels};
+use outgate_model::ids::{PrincipalId, Rid};
+use outgate_model::label::Hop;
 use outgate_model::path::without_values;
 use outgate_model::people::{Role, Subject};
 use outgate_model::resource::{Resource, ResourceKind};
-use outgate_store::Db;
+use outgate_store::{Db, required};
 use serde::Serialize;
 
 use crate::error::{capitalized, no_such};
@@ -59,6 +59,15 @@ impl Op {
         self.with(parameter, without_values(path)).with_in_error(parameter, path)
     }
 
+    pub fn name(&self) -> &str {
+        &self.event.name
+    }
+
+    /// The first path that was given, in full.
+    pub fn file(&self) -> Option<&str> {
+        self.for_error.first().map(|(_, path)| path.as_str())
+    }
+
     pub fn with_in_error(mut self, parameter: &'static str, value: &str) -> Self {
         self.for_error.push((parameter, value.to_owned()));
         self
@@ -69,7 +78,7 @@ pub(crate) struct Session<'a, 'd> {
     pub db: &'a mut Db<'d>,
     pub gate: &'a Gate,
     pub subject: Subject,
-    op: &'a Op,
+    pub op: &'a Op,
     /// The operation's event, with what the work added to it.
     event: Event,
     visible: HashMap<Rid, bool>,
@@ -177,7 +186,7 @@ impl<'a, 'd> Session<'a, 'd> {
         enough.map(|role| role.as_str()).collect::<Vec<_>>().join(" or ")
     }
 
-    fn roles_on(&mut self, rid: &Rid) -> Result<Vec<Role>> {
+    pub fn roles_on(&mut self, rid: &Rid) -> Result<Vec<Role>> {
         let ancestry = self.db.ancestry(rid)?;
         Ok(if ancestry.is_empty() { vec![] } else { self.db.roles(&self.subject, &ancestry)? })
     }
@@ -214,6 +223,11 @@ impl<'a, 'd> Session<'a, 'd> {
     pub fn require(&mut self, rid: &Rid, kinds: &[ResourceKind], action: Action) -> Result<Resource> {
         let resource = self.visible(rid, kinds)?;
         if self.may(rid, action)? {
+            let writes_data =
+                action == Action::Edit && matches!(kinds, [ResourceKind::Dataset | ResourceKind::Stream]);
+            if writes_data && self.db.audit_feed(rid)?.is_some() {
+                return Err(self.forbidden("That is a feed of the audit log, which only Outgate writes."));
+            }
             return Ok(resource);
         }
         let Resource { kind, name, .. } = resource;
@@ -258,54 +272,7 @@ impl<'a, 'd> Session<'a, 'd> {
         Err(self.denied(decision.denials)?)
     }
 
-    /// Passes the gate as the action `download`. Call it in a write, so that the event is stored.
-    pub fn download(&mut self, rid: &Rid, view: Option<&View>) -> Result<()> {
-        let decision = self.clear_download(rid, view)?;
-        self.note("endTransactionRid", view.map(|view| &view.end_transaction_rid));
-        self.note("decision", decision);
-        Ok(())
-    }
-
-    /// As [`download`](Self::download), for a caller who notes the decision itself.
-    pub fn clear_download(&mut self, rid: &Rid, view: Option<&View>) -> Result<Decision> {
-        let decision = self.decide_download(rid, view)?;
-        if !decision.allowed {
-            return Err(self.denied(decision.denials)?);
-        }
-        self.involve(rid);
-        decision.labels.iter().for_each(|carried| self.involve(&carried.label.id));
-        Ok(decision)
-    }
-
-    /// As [`clear_download`](Self::clear_download), for data at a connection that was made from `inputs`.
-    pub fn clear_download_of(&mut self, connection: &Rid, inputs: &[Input]) -> Result<Decision> {
-        let labels = self.db.labels_of_inputs(inputs)?;
-        let decision = self.decide_download_with(connection, labels)?;
-        if !decision.allowed {
-            return Err(self.denied(decision.denials)?);
-        }
-        inputs.iter().for_each(|input| self.involve(&input.rid));
-        decision.labels.iter().for_each(|carried| self.involve(&carried.label.id));
-        Ok(decision)
-    }
-
-    fn decide_download(&mut self, rid: &Rid, view: Option<&View>) -> Result<Decision> {
-        let labels = self.db.carried_labels(rid, view)?;
-        self.decide_download_with(rid, labels)
-    }
-
-    pub fn decide_download_with(&mut self, rid: &Rid, labels: Labels) -> Result<Decision> {
-        let roles = self.roles_on(rid)?;
-        let facts = DownloadFacts {
-            now: self.db.now()?,
-            labels: &labels,
-            subject: &self.subject,
-            roles_on_data: &roles,
-        };
-        Ok(self.gate.decide_download(&facts))
-    }
-
-    fn denied(&mut self, mut denials: Vec<Denial>) -> Result<Error> {
+    pub fn denied(&mut self, mut denials: Vec<Denial>) -> Result<Error> {
         denials.iter_mut().try_for_each(|denial| self.redact(&mut denial.path))?;
         Ok(Error::Denied(Box::new(self.denial_body(reasons(&denials)).with("denials", denials))))
     }
@@ -327,6 +294,11 @@ impl<'a, 'd> Session<'a, 'd> {
         of_denials
             .chain(decision.labels.iter_mut().map(|carried| &mut carried.path))
             .try_for_each(|path| self.redact(path))
+    }
+
+    /// That of a deleted user too.
+    pub fn username(&mut self, id: &PrincipalId) -> Result<String> {
+        Ok(required(self.db.principal(id)?, id)?.name)
     }
 
     /// The id, if the user may see the resource.

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use outgate_engine::objects::run_change;
+use outgate_engine::review::{run_recall, run_verify};
 use outgate_engine::{Completion, Failure, Run, run_export};
+use outgate_model::build::Task;
 use outgate_store::{StoreError, required};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
@@ -26,6 +28,7 @@ impl App {
         let tasks = TaskTracker::new();
         tasks.spawn(stop.clone().run_until_cancelled_owned(self.clone().keep_scheduling()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(self.clone().keep_retention()));
+        tasks.spawn(stop.clone().run_until_cancelled_owned(self.clone().keep_feeding()));
         if slots > 0 {
             stop.run_until_cancelled(self.keep_claiming(slots, &tasks, &stop)).await;
         }
@@ -85,6 +88,11 @@ impl App {
 
 async fn attempt(run: &Arc<Run>) -> Result<Completion, Failure> {
     let work = async {
+        match run.job.task {
+            Task::Verify => return run_verify(run).await,
+            Task::Recall => return run_recall(run).await,
+            Task::Run => {}
+        }
         if run.engine.read(|db| Ok(db.import(&run.job.target_rid)?.is_some()))? {
             return imports::run_job(run).await;
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::export::OnExisting;
 use outgate_model::ids::Rid;
 
@@ -75,7 +75,7 @@ pub trait FileDestination: FileSource {
     ) -> Result<Object>;
 
     /// Removes the object only if it still has the version that `put` returned.
-    async fn remove(&self, cleared: &Clearance, key: &str, version: &str) -> Result<Removal>;
+    async fn remove(&self, warrant: &Warrant, key: &str, version: &str) -> Result<Removal>;
 
     /// Removes the temporary files and unfinished uploads that `job` left while it was sending some of
     /// `files`. It sends no data, and must run after a revocation, so it takes no clearance.

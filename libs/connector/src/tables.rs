@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::error::Problem;
-use outgate_model::export::TableExport;
+use outgate_model::export::{TableExport, TableMode};
 use outgate_model::ids::Rid;
 
 use outgate_model::place::Place;
+use outgate_model::review::Verification;
 
 use crate::Result;
 use crate::results::TableSource;
@@ -91,6 +92,27 @@ pub struct LoadPlan {
     pub receipt: Option<ReceiptSwap>,
 }
 
+/// A load that has no column, and so can only take rows away.
+#[derive(Debug, Clone)]
+pub struct RecallPlan(LoadPlan);
+
+impl RecallPlan {
+    pub fn new(id: String, target: &TableExport, receipt: Option<ReceiptSwap>) -> Self {
+        let target = TableExport {
+            mode: TableMode::FullTruncate,
+            key_columns: vec![],
+            // A table that is gone is then no fault, and with no column none is made.
+            create_table: true,
+            ..target.clone()
+        };
+        Self(LoadPlan { id, target, schema: Schema::empty().into(), emptying: Emptying::Empty, receipt })
+    }
+
+    pub fn as_load(&self) -> &LoadPlan {
+        &self.0
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Written {
     pub rows: u64,
@@ -148,6 +170,18 @@ pub trait TableDestination: Send + Sync {
     /// expected one), refuses a table that another export claims (`TableTaken`), and creates and empties the
     /// table as planned. Nothing is visible until `commit`. Dropping the load rolls it back.
     async fn begin(&self, cleared: &Clearance, plan: &LoadPlan) -> Result<Box<dyn TableLoad>>;
+
+    /// Empties the table and swaps its receipt, in one transaction.
+    async fn recall(&self, warrant: &Warrant, plan: &RecallPlan) -> Result<()>;
+
+    /// Reads the table's columns of these names, and compares them with the rows, in any order. None of the rows
+    /// is sent, and memory does not grow with their number.
+    async fn compare(
+        &self,
+        target: &TableExport,
+        schema: &SchemaRef,
+        rows: BoxStream<'static, Result<Rows>>,
+    ) -> Result<Verification>;
 }
 
 #[async_trait]

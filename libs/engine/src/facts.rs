@@ -68,6 +68,7 @@ pub(crate) fn outgoing_facts(
         connection_revision: connection.revision,
         exports_enabled: connection.exports_enabled,
         approvals: connection.approvals,
+        is_recalled: db.hold(export)?.is_some(),
         run_as,
         last_editor,
         advisers: Advisers::default(),

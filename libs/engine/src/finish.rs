@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use outgate_model::audit::{Category, Event, Outcome};
-use outgate_model::build::{Build, Job, JobStatus};
+use outgate_model::build::{Build, Job, JobStatus, Task};
 use outgate_model::delivery::{Delivery, DeliveryStatus};
 use outgate_model::flow::Flow;
 use outgate_model::ids::Rid;
 use outgate_model::people::Principal;
+use outgate_model::review::{Recall, Verification};
 use outgate_model::schedule::Occurrence;
 use outgate_store::{Db, required};
 use tokio::task::block_in_place;
@@ -103,7 +104,9 @@ pub fn finish_job(db: &mut Db<'_>, job: Job, status: JobStatus) -> outgate_store
         let aborts = status == JobStatus::Failed && build.options.abort_on_failure;
         return ledger.wind_up(db, siblings, Some(job.rid), |_| aborts);
     }
-    db.announce(&Occurrence::Succeeded(job.target_rid.clone()))?;
+    if job.task == Task::Run {
+        db.announce(&Occurrence::Succeeded(job.target_rid.clone()))?;
+    }
     let is_last_step = siblings.iter().all(|other| other.after_job.as_ref() != Some(&job.rid));
     if let Some(flow) = job.flow_rid.as_ref().filter(|_| is_last_step) {
         db.announce(&Occurrence::Succeeded(flow.clone()))?;
@@ -195,12 +198,19 @@ fn finished_event(job: &Job) -> Event {
         }
         _ => Outcome::Error,
     };
-    let event = Event::new("jobFinished", Category::ManagementBuilds)
+    let event = match job.task {
+        Task::Run => Event::new("jobFinished", Category::ManagementBuilds).with("counts", record.counts),
+        Task::Verify => Event::new("verifyFinished", Category::ManagementBuilds)
+            .with("verification", record.verification.clone().map(Verification::without_names)),
+        Task::Recall => Event::new("recallFinished", Category::ManagementBuilds)
+            .also(Category::DataDelete)
+            .with("recall", record.recall.clone().map(Recall::without_names)),
+    };
+    let event = event
         .result(result)
         .on_all([&job.rid, &job.build_rid, &job.target_rid])
         .on_all(record.dataset_rid.iter().chain(&record.connection_rid))
         .with("jobStatus", job.status)
-        .with("counts", record.counts)
         .with("errorName", record.error.as_ref().map(|error| &error.error_name));
     if record.import.is_some() {
         return event.also(Category::DataImport);

@@ -10,6 +10,7 @@ mod files;
 mod finish;
 pub mod objects;
 mod pass;
+pub mod review;
 mod run;
 pub mod streams;
 mod tables;

@@ -141,6 +141,8 @@ impl Pass {
             counts: Default::default(),
             started_time: db.now()?,
             finished_time: None,
+            exports_enabled_by: db.connection(&connection.rid)?.enabled_by,
+            recalled: None,
         };
         record_delivery(db, &delivery)
     }

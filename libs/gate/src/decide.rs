@@ -13,19 +13,28 @@ impl Gate {
     pub fn decide_export(&self, facts: &ExportFacts) -> Decision {
         let advisers = &facts.advisers;
         let labels = facts.labels.distinct();
-        let approval_of = |carried: &CarriedLabel| {
-            let is_live = |approval: &&Approval| approval.expires_time.is_none_or(|end| facts.now < end);
-            facts.approvals.iter().filter(is_live).find(|approval| approval.label.id == carried.label.id)
+        let listed = |carried: &CarriedLabel| {
+            facts.approvals.iter().find(|approval| approval.label.id == carried.label.id)
         };
+        let approval_of =
+            |carried: &CarriedLabel| listed(carried).filter(|approval| approval.holds_at(facts.now));
 
         let mut denials = vec![];
+        if facts.is_recalled {
+            let (cause, remedy) =
+                ("The export was recalled.", "An information security officer can release it.");
+            denials.push(denial(DenialReason::Recalled, cause.to_owned(), remedy, Some(&advisers.officers)));
+        }
         if !facts.exports_enabled {
             let cause = "Exports are not enabled on the connection.".to_owned();
             let remedy = "An information security officer can enable them.";
             denials.push(denial(DenialReason::ExportsDisabled, cause, remedy, Some(&advisers.officers)));
         }
         for carried in labels.iter().filter(|carried| approval_of(carried).is_none()) {
-            let cause = format!("The {} is not exportable on the connection.", carried.label);
+            let mut cause = format!("The {} is not exportable on the connection.", carried.label);
+            if let Some(end) = listed(carried).and_then(|approval| approval.expires_time) {
+                cause += &format!(" Its approval expired at {}.", end.format("%Y-%m-%d %H:%M:%S UTC"));
+            }
             let remedy = "An officer who holds DECLASSIFY on it can list it there.";
             let who = advisers.declassifiers.get(&carried.label.id);
             denials.push(about(carried, denial(DenialReason::LabelNotExportable, cause, remedy, who)));

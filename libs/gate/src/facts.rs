@@ -43,6 +43,7 @@ pub struct ExportFacts {
     pub connection_labels: Labels,
     pub exports_enabled: bool,
     pub approvals: Vec<Approval>,
+    pub is_recalled: bool,
     pub run_as: Person,
     pub last_editor: Person,
     pub advisers: Advisers,

@@ -1,23 +1,13 @@
-//! Loads the Casbin models and rules, and puts questions to them.
+//! Puts questions to Casbin.
 
 use std::collections::HashSet;
 use std::path::Path;
 
-use casbin::{CoreApi, DefaultModel, Enforcer, MemoryAdapter, MgmtApi};
-use futures::executor::block_on;
+use casbin::{CoreApi, Enforcer};
 use outgate_model::people::Role;
-use sha2::{Digest, Sha256};
 use strum::VariantArray;
 
-const BUILT_IN: [(&str, &str); 4] = [
-    ("roles.conf", include_str!("../../../policies/roles.conf")),
-    ("roles.csv", include_str!("../../../policies/roles.csv")),
-    ("gate.conf", include_str!("../../../policies/gate.conf")),
-    ("gate.csv", include_str!("../../../policies/gate.csv")),
-];
-
-const CONNECTION_TYPES: [&str; 10] =
-    ["directory", "s3", "gcs", "sftp", "sqlite", "postgres", "mysql", "bigquery", "kafka", "api"];
+use crate::policy_files::{PolicyError, PolicyFile, PolicyFiles, check_gate_rule, check_role_rule};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -40,17 +30,6 @@ pub enum Action {
     Oversee,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("The policy file {file} cannot be used: {cause}. Correct it, or remove it to use the built-in one.")]
-pub struct PolicyError {
-    file: String,
-    cause: String,
-}
-
-fn broken<E: ToString>(file: &str) -> impl Fn(E) -> PolicyError {
-    move |cause| PolicyError { file: file.to_owned(), cause: cause.to_string() }
-}
-
 /// One question for `gate.conf`, which describes the fields.
 pub(crate) struct Question<'a> {
     pub action: &'a str,
@@ -69,58 +48,96 @@ pub(crate) enum Answer {
     Broken(String),
 }
 
+impl<'a> Question<'a> {
+    /// With every fact in its favour, so that only the rules can say no.
+    fn at_best([action, destination, connection, label]: [&'a str; 4]) -> Self {
+        Self { action, destination, connection, label, enabled: true, exportable: true, cleared: true }
+    }
+}
+
 pub struct Gate {
     /// Casbin's answer for every role and action, asked once.
     permitted: HashSet<(Role, Action)>,
     rules: Enforcer,
     hash: String,
+    examples: usize,
 }
 
 impl Gate {
-    /// Files in `directory` replace the built-in ones of the same name.
+    /// Files in `directory` replace the built-in ones of the same name. It fails unless its examples hold.
     pub fn load(directory: Option<&Path>) -> Result<Self, PolicyError> {
-        let mut texts = BUILT_IN.map(|(_, text)| text.to_owned());
-        if let Some(directory) = directory {
-            let shown = directory.display().to_string();
-            for entry in directory.read_dir().map_err(broken(&shown))? {
-                let path = entry.map_err(broken(&shown))?.path();
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                if let Some(index) = BUILT_IN.iter().position(|(known, _)| *known == name) {
-                    texts[index] = std::fs::read_to_string(&path).map_err(broken(&name))?;
-                } else if name.ends_with(".csv") || name.ends_with(".conf") {
-                    // Deny rules in a misnamed file would otherwise be ignored in silence.
-                    return Err(broken(&name)("the files are roles.conf, roles.csv, gate.conf and gate.csv"));
-                }
-            }
-        }
-        let [roles_model, roles_rules, gate_model, gate_rules] = &texts;
-        let roles = enforcer("roles", roles_model, roles_rules, check_role_rule)?;
+        let files = PolicyFiles::read(directory)?;
+        let roles = files.role_model.enforcer(&files.role_rules, check_role_rule)?;
         let mut permitted = HashSet::new();
         for role in Role::ON_ENROLLMENT.into_iter().chain(Role::ON_RESOURCE) {
             for action in Action::VARIANTS {
-                if roles.enforce((role.as_str(), action.to_string())).map_err(broken("roles.conf"))? {
+                if files.role_model.evaluate(|| roles.enforce((role.as_str(), action.to_string())))? {
                     permitted.insert((role, *action));
                 }
             }
         }
-        let gate = Self {
-            permitted,
-            rules: enforcer("gate", gate_model, gate_rules, check_gate_rule)?,
-            hash: hex::encode(Sha256::digest(texts.join("\0"))),
-        };
-        let trial = Question {
-            action: "export",
-            destination: "s3",
-            connection: "",
-            label: "none",
-            enabled: true,
-            exportable: true,
-            cleared: true,
-        };
-        match gate.ask(&trial) {
-            Answer::Broken(cause) => Err(broken("gate.conf")(cause)),
-            _ => Ok(gate),
+        let rules = files.gate_model.enforcer(&files.gate_rules, check_gate_rule)?;
+        let gate = Self { permitted, rules, hash: files.hash(), examples: files.examples.rows()?.len() };
+        gate.try_each_rule(&files)?;
+        gate.run_examples(&files.examples)?;
+        Ok(gate)
+    }
+
+    /// A fault in a matcher shows only once a question reaches that part of it.
+    fn try_each_rule(&self, files: &PolicyFiles) -> Result<(), PolicyError> {
+        let rows = files.gate_rules.rows()?;
+        let of_rules =
+            rows.iter().map(|(_, fields)| [1, 2, 3, 4].map(|at| fields.get(at).map_or("*", String::as_str)));
+        for fields in of_rules.chain([["export", "s3", "", "none"]]) {
+            files.gate_model.evaluate(|| match self.ask(&Question::at_best(fields)) {
+                Answer::Broken(cause) => Err(cause),
+                _ => Ok(()),
+            })?;
         }
+        Ok(())
+    }
+
+    fn run_examples(&self, file: &PolicyFile) -> Result<(), PolicyError> {
+        for (line, fields) in file.rows()? {
+            let fields: Vec<_> = fields.iter().map(String::as_str).collect();
+            let (answer, why) = self.answer_example(&fields).map_err(|cause| file.broken_at(line, cause))?;
+            if fields.last() != Some(&answer) {
+                let cause = format!("the policy's answer to `{}` is {answer}{why}", fields.join(", "));
+                return Err(file.broken_at(line, cause));
+            }
+        }
+        Ok(())
+    }
+
+    /// The answer, and the rule that gave it.
+    fn answer_example(&self, fields: &[&str]) -> Result<(&'static str, String), String> {
+        match *fields {
+            [role, action, "allow" | "deny"] => {
+                check_role_rule(&["p", role, action])?;
+                let pair = role.parse().ok().zip(action.parse().ok());
+                let is_permitted = pair.is_some_and(|pair| self.permitted.contains(&pair));
+                Ok((if is_permitted { "allow" } else { "deny" }, String::new()))
+            }
+            [action, destination, connection, label, effect] => {
+                check_gate_rule(&["p", action, destination, connection, label, effect])?;
+                // These are all that a download is ever asked with.
+                let place = if action == "download" { ["api"; 2] } else { [destination, connection] };
+                match self.ask(&Question::at_best([action, place[0], place[1], label])) {
+                    Answer::Allowed => Ok(("allow", String::new())),
+                    Answer::DeniedBy { rule } => Ok(("deny", format!(", by the rule `{rule}`"))),
+                    Answer::NoRuleAllows => Ok(("deny", ", as no rule allows it".to_owned())),
+                    Answer::Broken(cause) => Err(cause),
+                }
+            }
+            _ => Err("an example is `ACTION, DESTINATION, CONNECTION, LABEL, allow or deny`, \
+                      or `ROLE, ACTION, allow or deny`"
+                .to_owned()),
+        }
+    }
+
+    /// How many example decisions it was checked against.
+    pub fn example_count(&self) -> usize {
+        self.examples
     }
 
     pub fn policy_hash(&self) -> &str {
@@ -143,82 +160,5 @@ impl Gate {
                 None => Answer::NoRuleAllows,
             },
         }
-    }
-}
-
-/// Rules are checked here, line by line, because Casbin skips or misreads those that it does not understand.
-fn enforcer(
-    name: &str,
-    model: &str,
-    rules: &str,
-    check: fn(&[&str]) -> Result<(), String>,
-) -> Result<Enforcer, PolicyError> {
-    let (model_file, rules_file) = (format!("{name}.conf"), format!("{name}.csv"));
-    let parsed = block_on(DefaultModel::from_str(model)).map_err(broken(&model_file))?;
-    check_effect(&parsed).map_err(broken(&model_file))?;
-    let mut enforcer =
-        block_on(Enforcer::new(parsed, MemoryAdapter::default())).map_err(broken(&model_file))?;
-    for (index, line) in rules.trim_start_matches('\u{feff}').lines().map(str::trim).enumerate() {
-        if line.is_empty() || line.starts_with('#') {
-            continue;
-        }
-        let at_line = |cause: String| broken(&rules_file)(format!("line {}: {cause}", index + 1));
-        let mut reader =
-            csv::ReaderBuilder::new().has_headers(false).trim(csv::Trim::All).from_reader(line.as_bytes());
-        let record =
-            reader.records().next().transpose().map_err(|e| at_line(e.to_string()))?.unwrap_or_default();
-        let fields: Vec<&str> = record.iter().collect();
-        check(&fields).map_err(at_line)?;
-        let rule = fields.iter().skip(1).map(|field| (*field).to_owned()).collect();
-        let added = match fields.first() {
-            Some(&"g") => block_on(enforcer.add_grouping_policy(rule)),
-            _ => block_on(enforcer.add_policy(rule)),
-        };
-        added.map_err(|error| at_line(error.to_string()))?;
-    }
-    Ok(enforcer)
-}
-
-/// Casbin panics on an effect that it does not know.
-fn check_effect(model: &DefaultModel) -> Result<(), &'static str> {
-    use casbin::Model;
-    const ALLOW: &str = "some(where (p_eft == allow))";
-    const ALLOW_UNLESS_DENIED: &str = "some(where (p_eft == allow)) && !some(where (p_eft == deny))";
-    let section = |key: &str| model.get_model().get(key).and_then(|section| section.get(key));
-    let has_deny_rules = section("p").is_some_and(|p| p.tokens.iter().any(|token| token == "p_eft"));
-    let wanted = if has_deny_rules { ALLOW_UNLESS_DENIED } else { ALLOW };
-    match section("e") {
-        Some(effect) if effect.value == wanted => Ok(()),
-        _ => Err("its [policy_effect] must be that of the built-in model"),
-    }
-}
-
-fn check_role_rule(fields: &[&str]) -> Result<(), String> {
-    let role = |name: &str| name.parse::<Role>().map(drop).map_err(|_| format!("there is no role `{name}`"));
-    match fields {
-        ["g", one, other] => role(one).and(role(other)),
-        ["p", name, action] => {
-            role(name)?;
-            action.parse::<Action>().map(drop).map_err(|_| format!("there is no action `{action}`"))
-        }
-        _ => Err("a rule is `p, ROLE, ACTION` or `g, ROLE, ROLE`".to_owned()),
-    }
-}
-
-fn check_gate_rule(fields: &[&str]) -> Result<(), String> {
-    let ["p", action, destination, connection, label, effect] = *fields else {
-        return Err("a rule is `p, ACTION, DESTINATION, CONNECTION, LABEL, allow or deny`".to_owned());
-    };
-    let is_label = label == "none" || label.starts_with("marking:") || label.starts_with("organization:");
-    let fields = [
-        (action, matches!(action, "export" | "download"), "export, download"),
-        (destination, CONNECTION_TYPES.contains(&destination), "a connection's type, api"),
-        (connection, connection == "api" || connection.starts_with("ri."), "a connection's resource id"),
-        (label, is_label, "marking:NAME, organization:NAME, none"),
-    ];
-    match fields.into_iter().find(|(value, valid, _)| !valid && *value != "*") {
-        Some((value, _, expected)) => Err(format!("`{value}` should be {expected} or *")),
-        None if matches!(effect, "allow" | "deny") => Ok(()),
-        None => Err(format!("`{effect}` should be allow or deny")),
     }
 }

@@ -42,7 +42,9 @@ fn approved() -> ExportFacts {
         connection_revision: 1,
         connection_labels: Labels::default(),
         exports_enabled: true,
+        is_recalled: false,
         approvals: vec![Approval {
+            request_rid: None,
             label: pii(),
             approved_by: "officer".into(),
             approved_time: now,
@@ -170,7 +172,8 @@ fn rules_load_as_editors_save_them() {
 
 #[test]
 fn a_broken_policy_is_refused_with_its_place() {
-    let effect = include_str!("../../../policies/gate.conf").replace(" && !some(where (p.eft == deny))", "");
+    let model = |old, new| include_str!("../../../policies/gate.conf").replace(old, new);
+    let effect = model(" && !some(where (p.eft == deny))", "");
     for (file, text, said) in [
         ("gate.csv", "\np, export, *, *, *, Deny", "line 2: `Deny` should be allow or deny"),
         ("gate.csv", "p, export, kafak, *, *, deny", "line 1: `kafak`"),
@@ -179,6 +182,18 @@ fn a_broken_policy_is_refused_with_its_place() {
         ("roles.csv", "p, viewer, destroy", "there is no action `destroy`"),
         ("gate.conf", &effect, "policy_effect"),
         ("gate.conf", "", "gate.conf"),
+        ("gate.conf", &model("[policy_effect]", "[policy_efect]"), "line 18: a line is"),
+        ("gate.conf", &model("r = action, ", "r = "), "line 13: its [request_definition]"),
+        ("gate.conf", &model("r.cleared))", "r.cleared)"), "line 22"),
+        ("gate.conf", &model("r.cleared", "r.claered"), "line 22"),
+        ("gate.csv", "# old line ends\rp, export, kafak, *, *, deny", "line 2"),
+        (
+            "examples.csv",
+            "export, s3, *, none, allow\nexport, s3, *, none, deny",
+            "line 2: the policy's answer",
+        ),
+        ("examples.csv", "viewer, edit, allow", "line 1: the policy's answer"),
+        ("examples.csv", "export, s3, allow, deny", "line 1: an example is"),
         ("rules.csv", "", "rules.csv"),
     ] {
         let error = with_file(file, text).err().unwrap().to_string();
@@ -192,6 +207,10 @@ impl DecisionLog for Log {
     type Error = &'static str;
 
     fn record(&mut self, _: &Rid, _: &ExportFacts, _: &Decision) -> Result<(), Self::Error> {
+        self.0
+    }
+
+    fn record_recall(&mut self, _: &Rid, _: &Rid, _: &Subject, _: bool) -> Result<(), Self::Error> {
         self.0
     }
 }
@@ -209,4 +228,15 @@ fn a_clearance_needs_its_record_and_lapses() {
     assert!(clearance.is_current(7, facts.now));
     assert!(!clearance.is_current(8, facts.now));
     assert!(!clearance.is_current(7, end));
+}
+
+#[test]
+fn only_an_officer_gets_a_warrant_and_only_once_it_is_recorded() {
+    let (gate, mut user) = (Gate::load(None).unwrap(), approved().run_as.subject);
+    let ask = |user: &Subject, log| gate.warrant(&"job".into(), &"export".into(), user, &mut Log(log));
+    user.enrollment_roles = vec![Role::Administrator, Role::Auditor];
+    assert!(ask(&user, Ok(())).unwrap().is_none());
+    user.enrollment_roles = vec![Role::Officer];
+    assert!(ask(&user, Ok(())).unwrap().is_some());
+    assert_eq!(ask(&user, Err("disk full")).err(), Some("disk full"));
 }

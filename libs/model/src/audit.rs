@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::DateTime;
-use crate::ids::PrincipalId;
+use crate::ids::{PrincipalId, Rid};
 
 /// The `previousHash` of the first line.
 pub const GENESIS_HASH: &str = "0000000000000000000000000000000000000000000000000000000000000000";
@@ -62,6 +62,16 @@ crate::records! {
         pub time: DateTime,
         #[serde(flatten)]
         pub event: Event,
+    }
+
+    /// A dataset or stream that the log is copied into, so that exports can send it on.
+    pub struct AuditFeed {
+        pub rid: Rid,
+        pub is_stream: bool,
+        pub interval_seconds: u32,
+        /// The last event that it holds.
+        pub sequence: i64,
+        pub next_time: DateTime,
     }
 
     /// The head of the chain, signed with Ed25519.

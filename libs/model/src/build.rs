@@ -10,6 +10,7 @@ use crate::export::{Baseline, ExportConfig};
 use crate::ids::{PrincipalId, Rid};
 use crate::import::ImportRun;
 use crate::query::QueryRun;
+use crate::review::{Recall, Verification};
 use crate::stream::StreamCoverage;
 
 crate::named_enum! {
@@ -18,6 +19,12 @@ crate::named_enum! {
 
 crate::named_enum! {
     BuildStatus, "SCREAMING_SNAKE_CASE" { Running, Succeeded, Failed, Canceled }
+}
+
+crate::named_enum! {
+    /// What a job does with its target. Only exports are verified and recalled.
+    #[derive(Default)]
+    Task, "SCREAMING_SNAKE_CASE" { #[default] Run, Verify, Recall }
 }
 
 impl JobStatus {
@@ -65,6 +72,7 @@ crate::records! {
         /// Neighbours from one flow run in order.
         pub flow_rid: Option<Rid>,
         pub continuous: bool,
+        pub task: Task,
     }
 
     #[derive(Default, Copy)]
@@ -107,6 +115,8 @@ crate::records! {
         pub stream: Option<StreamCoverage>,
         pub query: Option<QueryRun>,
         pub import: Option<ImportRun>,
+        pub verification: Option<Verification>,
+        pub recall: Option<Recall>,
         pub phase: Option<String>,
         pub phase_millis: BTreeMap<String, u64>,
         pub attempts: Vec<Attempt>,
@@ -147,6 +157,8 @@ pub struct Job {
     pub after_job: Option<Rid>,
     /// It runs until it is stopped, so it takes no worker's slot and its retries have no bound.
     pub continuous: bool,
+    #[serde(default)]
+    pub task: Task,
     pub status: JobStatus,
     /// Rises each time a worker takes the job. Writes with an older number are refused.
     pub fence: i64,

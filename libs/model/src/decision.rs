@@ -1,13 +1,15 @@
 //! What the gate answers.
 
 use crate::DateTime;
-use crate::ids::PrincipalId;
+use crate::ids::{PrincipalId, Rid};
 use crate::label::{CarriedLabel, Hop, Label, describe_path};
 
 crate::named_enum! {
     DenialReason, "SCREAMING_SNAKE_CASE" {
         ExportsDisabled,
         LabelNotExportable,
+        /// An officer has recalled the export, and not released it.
+        Recalled,
         UserDeleted,
         /// A user has no role on the data, or lacks one of its labels.
         CannotReadData,
@@ -41,6 +43,8 @@ crate::records! {
         pub approved_by: PrincipalId,
         pub approved_time: DateTime,
         pub expires_time: Option<DateTime>,
+        /// The request that it answered, if there was one.
+        pub request_rid: Option<Rid>,
     }
 
     pub struct Decision {
@@ -53,6 +57,12 @@ crate::records! {
         pub approvals: Vec<Approval>,
         /// SHA-256 of the policy files.
         pub policy_hash: String,
+    }
+}
+
+impl Approval {
+    pub fn holds_at(&self, time: DateTime) -> bool {
+        self.expires_time.is_none_or(|end| time < end)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::DateTime;
 use crate::build::Counts;
-use crate::dataset::{DataFile, View};
+use crate::dataset::{DataFile, Input, View};
 use crate::decision::Decision;
 use crate::ids::{PrincipalId, Rid};
 use crate::stream::StreamCoverage;
@@ -39,6 +39,28 @@ crate::records! {
         pub counts: Counts,
         pub started_time: DateTime,
         pub finished_time: Option<DateTime>,
+        pub exports_enabled_by: Option<PrincipalId>,
+        pub recalled: Option<Recalled>,
+    }
+
+    /// The job that took a delivery back.
+    pub struct Recalled {
+        pub job_rid: Rid,
+        pub time: DateTime,
+    }
+
+    /// Data that a user was cleared to read through the API.
+    pub struct Download {
+        /// The dataset, stream or connection that was read.
+        pub data_rid: Rid,
+        pub made_from: Vec<Input>,
+        /// The name of its audit event.
+        pub operation: String,
+        /// The file or object, if it was one.
+        pub path: Option<String>,
+        pub user: PrincipalId,
+        pub decision: Decision,
+        pub time: DateTime,
     }
 
     /// A file that a job wrote to its destination, removed from it, or read rows from.
@@ -52,6 +74,13 @@ crate::records! {
         pub version: Option<String>,
         pub removed: bool,
     }
+}
+
+/// One time that data left.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Departure {
+    Sent(Box<Delivery>),
+    Downloaded(Box<Download>),
 }
 
 impl DeliveredFile {

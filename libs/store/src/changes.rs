@@ -4,7 +4,7 @@ use diesel::prelude::*;
 use outgate_model::change::{ObjectChange, StoredItem};
 use outgate_model::ids::Rid;
 
-use crate::{Db, Result, json, parse_all, parse_one};
+use crate::{Db, Result, json, parse_all, parse_numbered, parse_one};
 
 diesel::table! {
     object_changes (rid) {
@@ -51,8 +51,7 @@ impl Db<'_> {
     pub fn changes(&mut self, to: &Rid, before: i64, limit: i64) -> Result<Vec<(i64, ObjectChange)>> {
         use object_changes::{body, connection, number, table};
         let found = table.filter(connection.eq(to.as_str()).and(number.lt(before))).order(number.desc());
-        let rows: Vec<(i64, String)> = found.limit(limit).select((number, body)).load(self.conn)?;
-        rows.into_iter().map(|(place, text)| Ok((place, serde_json::from_str(&text)?))).collect()
+        parse_numbered(found.limit(limit).select((number, body)).load(self.conn))
     }
 
     pub fn save_item(&mut self, of: &Rid, item: &StoredItem) -> Result<()> {

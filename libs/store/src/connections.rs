@@ -5,7 +5,7 @@ use outgate_model::connection::Connection;
 use outgate_model::ids::Rid;
 
 use crate::tables::{connections, secrets};
-use crate::{Db, Result, json, parse_one, required};
+use crate::{Db, Result, Supposition, json, parse_one, required};
 
 impl Db<'_> {
     pub fn save_connection(&mut self, connection: &Connection) -> Result<()> {
@@ -21,10 +21,15 @@ impl Db<'_> {
     }
 
     pub fn connection(&mut self, rid: &Rid) -> Result<Connection> {
-        required(
-            parse_one(connections::table.find(rid.as_str()).select(connections::body).load(self.conn))?,
-            rid,
-        )
+        let body = connections::table.find(rid.as_str()).select(connections::body).load(self.conn);
+        let mut found: Connection = required(parse_one(body)?, rid)?;
+        if let Some(Supposition::Withdrawn { connection, label }) = &self.supposed
+            && connection == rid
+        {
+            found.exports_enabled &= label.is_some();
+            found.approvals.retain(|approval| Some(&approval.label.id) != label.as_ref());
+        }
+        Ok(found)
     }
 
     pub fn put_secret(&mut self, of: &Rid, named: &str, value: &str) -> Result<()> {

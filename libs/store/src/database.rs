@@ -11,6 +11,8 @@ use diesel::r2d2::{self, ManageConnection, Pool, R2D2Connection};
 use diesel::sql_types::BigInt;
 use diesel_migrations::{EmbeddedMigrations, MigrationHarness, embed_migrations};
 use outgate_model::DateTime;
+use outgate_model::ids::{LabelId, Rid};
+use outgate_model::label::Label;
 use parking_lot::Mutex;
 
 use crate::tables::head;
@@ -121,7 +123,7 @@ impl Store {
         let mut pooled = self.pool.get().map_err(StoreError::from)?;
         let connection: &mut AnyConnection = &mut pooled;
         begin(connection, writes).map_err(StoreError::from)?;
-        let outcome = work(&mut Db { conn: connection, now: None });
+        let outcome = work(&mut Db { conn: connection, now: None, supposed: None });
         if outcome.is_ok() {
             Transactions::commit_transaction(connection).map_err(StoreError::from)?;
         } else {
@@ -162,13 +164,34 @@ fn migrate(connection: &mut AnyConnection) -> diesel::migration::Result<()> {
     }
 }
 
+/// A change that has not been made.
+#[derive(Debug, Clone)]
+pub enum Supposition {
+    Applied {
+        resource: Rid,
+        label: Label,
+    },
+    /// Without a label, exports are turned off.
+    Withdrawn {
+        connection: Rid,
+        label: Option<LabelId>,
+    },
+}
+
 /// One transaction of the store.
 pub struct Db<'a> {
     pub(crate) conn: &'a mut AnyConnection,
-    now: Option<DateTime>,
+    pub(crate) now: Option<DateTime>,
+    pub(crate) supposed: Option<Supposition>,
 }
 
 impl Db<'_> {
+    /// From here on, labels and connections read as if that change had been made. Only for a transaction that
+    /// writes nothing.
+    pub fn suppose(&mut self, change: Option<Supposition>) {
+        self.supposed = change;
+    }
+
     /// The database's clock, which all processes share. It is read once in a transaction.
     pub fn now(&mut self) -> Result<DateTime> {
         if let Some(now) = self.now {

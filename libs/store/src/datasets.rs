@@ -10,7 +10,7 @@ use outgate_model::schema::{DataframeReader, DeclaredSchema};
 use uuid::Uuid;
 
 use crate::tables::{branches, lineage, schemas, transactions};
-use crate::{Db, Result, json, parse_all, parse_one, required};
+use crate::{Db, Result, json, parse_all, parse_numbered, parse_one, required};
 
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct StoredSchema {
@@ -158,8 +158,7 @@ impl Db<'_> {
         use transactions::{body, dataset, number, table};
         let found =
             table.filter(dataset.eq(of.as_str()).and(number.lt(before))).order(number.desc()).limit(limit);
-        let rows: Vec<(i64, String)> = found.select((number, body)).load(self.conn)?;
-        rows.into_iter().map(|(place, text)| Ok((place, serde_json::from_str(&text)?))).collect()
+        parse_numbered(found.select((number, body)).load(self.conn))
     }
 
     /// The transaction at a place in a branch.
@@ -194,9 +193,7 @@ impl Db<'_> {
         use lineage::{body, branch, sequence, table};
         let found =
             table.filter(branch.eq(on).and(sequence.ge(places.start())).and(sequence.le(places.end())));
-        let rows: Vec<(i64, String)> =
-            found.order(sequence.desc()).select((sequence, body)).load(self.conn)?;
-        rows.into_iter().map(|(place, text)| Ok((place, serde_json::from_str(&text)?))).collect()
+        parse_numbered(found.order(sequence.desc()).select((sequence, body)).load(self.conn))
     }
 
     /// What the transactions at these places of a branch were made from, newest first.

@@ -2,16 +2,15 @@
 
 use diesel::prelude::*;
 use outgate_model::build::Job;
-use outgate_model::delivery::{DeliveredFile, Delivery};
+use outgate_model::delivery::{DeliveredFile, Delivery, Departure, Download};
 use outgate_model::ids::Rid;
 
-use crate::tables::{delivered_files, deliveries};
-use crate::{Db, Result, json, parse_all, parse_one};
+use crate::tables::{delivered_files, deliveries, downloads};
+use crate::{Db, Result, json, parse_all, parse_numbered, parse_one};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct DeliveryQuery<'a> {
     pub export: Option<&'a Rid>,
-    pub dataset: Option<&'a Rid>,
     pub connection: Option<&'a Rid>,
 }
 
@@ -53,7 +52,7 @@ impl Db<'_> {
         before: i64,
         limit: i64,
     ) -> Result<Vec<(i64, Delivery)>> {
-        use deliveries::{body, connection, dataset, export, number, table};
+        use deliveries::{body, connection, export, number, table};
         let mut found = table
             .filter(number.lt(before))
             .order(number.desc())
@@ -63,14 +62,40 @@ impl Db<'_> {
         if let Some(rid) = query.export {
             found = found.filter(export.eq(rid.as_str()));
         }
-        if let Some(rid) = query.dataset {
-            found = found.filter(dataset.eq(rid.as_str()));
-        }
         if let Some(rid) = query.connection {
             found = found.filter(connection.eq(rid.as_str()));
         }
-        let rows: Vec<(i64, String)> = found.load(self.conn)?;
-        rows.into_iter().map(|(place, text)| Ok((place, serde_json::from_str(&text)?))).collect()
+        parse_numbered(found.load(self.conn))
+    }
+
+    pub fn add_download(&mut self, download: &Download) -> Result<()> {
+        let row = (downloads::number.eq(self.next_number()?), downloads::body.eq(json(download)?));
+        diesel::insert_into(downloads::table).values(row).execute(self.conn)?;
+        Ok(())
+    }
+
+    /// Newest first, each with the number to go on from.
+    pub fn downloads(&mut self, before: i64, limit: i64) -> Result<Vec<(i64, Download)>> {
+        use downloads::{number, table};
+        parse_numbered(table.filter(number.lt(before)).order(number.desc()).limit(limit).load(self.conn))
+    }
+
+    /// As [`deliveries`](Self::deliveries), with the downloads too unless the query names an export or a connection.
+    pub fn departures(
+        &mut self,
+        query: DeliveryQuery<'_>,
+        before: i64,
+        limit: i64,
+    ) -> Result<Vec<(i64, Departure)>> {
+        let sent = self.deliveries(query, before, limit)?.into_iter();
+        let mut all: Vec<_> = sent.map(|(number, sent)| (number, Departure::Sent(sent.into()))).collect();
+        if query.export.or(query.connection).is_none() {
+            let read = self.downloads(before, limit)?.into_iter();
+            all.extend(read.map(|(number, read)| (number, Departure::Downloaded(read.into()))));
+            all.sort_by_key(|(number, _)| -number);
+            all.truncate(limit as usize);
+        }
+        Ok(all)
     }
 
     /// Replaces what an earlier attempt of the job noted for the same paths.
@@ -97,6 +122,11 @@ impl Db<'_> {
         use delivered_files::{body, job, path, table};
         let found = table.filter(job.eq(by.as_str()).and(path.gt(after_path))).order(path).limit(limit);
         parse_all(found.select(body).load(self.conn))
+    }
+
+    pub fn marks_of_job(&mut self, by: &Rid) -> Result<Vec<FileMark>> {
+        use delivered_files::{body, generation, job, sequence, table};
+        parse_marks(table.filter(job.eq(by.as_str())).select((generation, sequence, body)).load(self.conn)?)
     }
 
     /// What an export did in one generation about the transactions after a place, oldest first.

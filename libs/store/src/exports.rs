@@ -3,8 +3,10 @@
 use diesel::prelude::*;
 use outgate_model::export::{Export, ExportState};
 use outgate_model::ids::Rid;
+use outgate_model::review::Hold;
 
 use crate::tables::exports::{self, body, connection, dataset, rid, state};
+use crate::tables::holds;
 use crate::{Db, Result, json, parse_all, parse_one, required};
 
 impl Db<'_> {
@@ -44,6 +46,20 @@ impl Db<'_> {
             found = found.filter(connection.eq(to.as_str()));
         }
         parse_all(found.load(self.conn))
+    }
+
+    pub fn hold(&mut self, on: &Rid) -> Result<Option<Hold>> {
+        parse_one(holds::table.find(on.as_str()).select(holds::body).load(self.conn))
+    }
+
+    /// Without a hold, releases the export.
+    pub fn set_hold(&mut self, on: &Rid, hold: Option<&Hold>) -> Result<()> {
+        diesel::delete(holds::table.find(on.as_str())).execute(self.conn)?;
+        if let Some(hold) = hold {
+            let row = (holds::export.eq(on.as_str()), holds::body.eq(json(hold)?));
+            diesel::insert_into(holds::table).values(row).execute(self.conn)?;
+        }
+        self.policy_changed()
     }
 
     pub fn export_state(&mut self, of: &Rid) -> Result<ExportState> {

@@ -8,7 +8,7 @@ use outgate_model::build::{Attempt, Build, Job, JobRecord, JobStatus, Step};
 use outgate_model::ids::Rid;
 
 use crate::tables::{builds, jobs};
-use crate::{Db, Result, json, parse_all, parse_one};
+use crate::{Db, Result, json, parse_all, parse_numbered, parse_one};
 
 const ATTEMPTS_KEPT: usize = 50;
 
@@ -39,6 +39,7 @@ impl Db<'_> {
             flow_rid: step.flow_rid.clone(),
             after_job,
             continuous: step.continuous,
+            task: step.task,
             status: JobStatus::Waiting,
             takeovers: 0,
             fence: 0,
@@ -70,8 +71,7 @@ impl Db<'_> {
     pub fn builds(&mut self, before: i64, limit: i64) -> Result<Vec<(i64, Build)>> {
         use builds::{body, number, table};
         let found = table.filter(number.lt(before)).order(number.desc()).limit(limit);
-        let rows: Vec<(i64, String)> = found.select((number, body)).load(self.conn)?;
-        rows.into_iter().map(|(place, text)| Ok((place, serde_json::from_str(&text)?))).collect()
+        parse_numbered(found.select((number, body)).load(self.conn))
     }
 
     pub fn job(&mut self, rid: &Rid) -> Result<Option<Job>> {

@@ -8,7 +8,15 @@ use outgate_model::ids::{LabelId, Rid};
 use outgate_model::label::{CarriedLabel, Hop, Label, LabelDefinition, LabelKind, Labels, Via};
 
 use crate::tables::{labels, resource_labels};
-use crate::{Db, Result, json, parse_all, parse_one, required};
+use crate::{Db, Result, Supposition, json, parse_all, parse_one, required};
+
+/// Where some data comes from.
+#[derive(Debug, Default)]
+pub struct Trace {
+    pub labels: Labels,
+    /// Its own resource, all that it was made from, and the folders of each.
+    pub sources: HashSet<Rid>,
+}
 
 /// A resource that the search has reached.
 struct Step {
@@ -61,12 +69,34 @@ impl Db<'_> {
             resource_labels::table.inner_join(labels::table.on(labels::id.eq(resource_labels::label)));
         let found = joined.filter(resource_labels::resource.eq(resource.as_str())).order(labels::name);
         let definitions: Vec<LabelDefinition> = parse_all(found.select(labels::body).load(self.conn))?;
-        Ok(definitions.into_iter().map(|definition| definition.label).collect())
+        let mut applied: Vec<_> = definitions.into_iter().map(|definition| definition.label).collect();
+        if let Some(Supposition::Applied { resource: to, label }) = &self.supposed
+            && to == resource
+            && !applied.contains(label)
+        {
+            applied.push(label.clone());
+        }
+        Ok(applied)
     }
 
     /// Today's labels on a resource and its folders and, given a view of it, on all that the view was made from.
     /// The search is breadth first, so each label comes with its shortest path.
     pub fn carried_labels(&mut self, resource: &Rid, view: Option<&View>) -> Result<Labels> {
+        Ok(self.trace(resource, view)?.labels)
+    }
+
+    /// All that these inputs come from, none of which stops a label.
+    pub fn trace_inputs(&mut self, inputs: &[Input]) -> Result<Trace> {
+        let mut all = Trace::default();
+        for input in inputs {
+            let Trace { labels, sources } = self.trace(&input.rid, input.view.as_ref())?;
+            all.labels.0.extend(labels.0);
+            all.sources.extend(sources);
+        }
+        Ok(all)
+    }
+
+    fn trace(&mut self, resource: &Rid, view: Option<&View>) -> Result<Trace> {
         let first = Step {
             rid: resource.clone(),
             via: Via::Itself,
@@ -112,7 +142,7 @@ impl Db<'_> {
             }
             at += 1;
         }
-        Ok(Labels(carried))
+        Ok(Trace { labels: Labels(carried), sources: names.into_keys().collect() })
     }
 }
 

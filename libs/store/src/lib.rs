@@ -4,6 +4,7 @@
 //! writer has checked stays true until it commits, and the audit chain has the order of the changes.
 
 mod audit;
+mod audit_search;
 mod changes;
 mod connections;
 mod database;
@@ -18,6 +19,7 @@ mod jobs;
 mod labels;
 mod people;
 mod queries;
+mod requests;
 mod resources;
 mod schedules;
 pub mod streams;
@@ -26,12 +28,13 @@ mod tables;
 mod tests;
 mod writings;
 
-pub use audit::AuditQuery;
-pub use database::{Db, Store};
+pub use audit_search::AuditQuery;
+pub use database::{Db, Store, Supposition};
 pub use datasets::StoredSchema;
 pub use deliveries::{DeliveryQuery, FileMark};
 pub use files::{FileQuery, Staged};
 pub use grants::{Grant, Scope};
+pub use labels::Trace;
 pub use resources::ResourceQuery;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -79,6 +82,12 @@ fn parse_all<T: DeserializeOwned>(bodies: diesel::QueryResult<Vec<String>>) -> R
 
 fn parse_one<T: DeserializeOwned>(bodies: diesel::QueryResult<Vec<String>>) -> Result<Option<T>> {
     Ok(parse_all(bodies)?.into_iter().next())
+}
+
+fn parse_numbered<T: DeserializeOwned>(
+    rows: diesel::QueryResult<Vec<(i64, String)>>,
+) -> Result<Vec<(i64, T)>> {
+    rows?.into_iter().map(|(number, body)| Ok((number, serde_json::from_str(&body)?))).collect()
 }
 
 /// For a record that another one refers to.

@@ -5,7 +5,7 @@ use outgate_model::ids::Rid;
 use outgate_model::schedule::{Occurrence, Schedule, ScheduleRun};
 
 use crate::tables::{occurrences, schedule_runs, schedules};
-use crate::{Db, Result, json, parse_all, parse_one};
+use crate::{Db, Result, json, parse_all, parse_numbered, parse_one};
 
 fn key(occurrence: &Occurrence) -> String {
     match occurrence {
@@ -63,7 +63,6 @@ impl Db<'_> {
         use schedule_runs::{body, number, schedule, table};
         let found =
             table.filter(schedule.eq(of.as_str()).and(number.lt(before))).order(number.desc()).limit(limit);
-        let rows: Vec<(i64, String)> = found.select((number, body)).load(self.conn)?;
-        rows.into_iter().map(|(place, text)| Ok((place, serde_json::from_str(&text)?))).collect()
+        parse_numbered(found.select((number, body)).load(self.conn))
     }
 }

@@ -197,8 +197,8 @@ diesel::table! {
     audit_events (sequence) {
         sequence -> BigInt,
         time -> BigInt,
-        result -> Text,
         line -> Text,
+        late -> Bool,
     }
 }
 
@@ -246,7 +246,6 @@ diesel::table! {
     }
 }
 
-diesel::allow_tables_to_appear_in_same_query!(audit_events, audit_tags);
 diesel::allow_tables_to_appear_in_same_query!(labels, resource_labels);
 diesel::allow_tables_to_appear_in_same_query!(branches, lineage);
 
@@ -280,5 +279,35 @@ diesel::table! {
         place -> Text,
         size -> BigInt,
         writing -> BigInt,
+    }
+}
+
+diesel::table! {
+    downloads (number) {
+        number -> BigInt,
+        body -> Text,
+    }
+}
+
+diesel::table! {
+    holds (export) {
+        export -> Text,
+        body -> Text,
+    }
+}
+
+diesel::table! {
+    requests (rid) {
+        rid -> Text,
+        number -> BigInt,
+        connection -> Text,
+        body -> Text,
+    }
+}
+
+diesel::table! {
+    audit_feeds (rid) {
+        rid -> Text,
+        body -> Text,
     }
 }

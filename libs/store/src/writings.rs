@@ -48,11 +48,7 @@ impl Db<'_> {
 
     /// The labels that a transaction would inherit from these inputs, none of which stops any.
     pub fn labels_of_inputs(&mut self, inputs: &[Input]) -> Result<Labels> {
-        let mut all = vec![];
-        for input in inputs {
-            all.extend(self.carried_labels(&input.rid, input.view.as_ref())?.0);
-        }
-        Ok(Labels(all))
+        Ok(self.trace_inputs(inputs)?.labels)
     }
 
     /// All that Outgate ever sent to any of these objects, each given with its size. Ask after the objects were

@@ -31,6 +31,7 @@ pub fn allowed_facts(export: &Rid) -> ExportFacts {
         connection_labels: Default::default(),
         exports_enabled: true,
         approvals: vec![],
+        is_recalled: false,
         run_as: owner.clone(),
         last_editor: owner,
         advisers: Default::default(),
@@ -43,6 +44,10 @@ impl DecisionLog for Unrecorded {
     type Error = Infallible;
 
     fn record(&mut self, _: &Rid, _: &ExportFacts, _: &Decision) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn record_recall(&mut self, _: &Rid, _: &Rid, _: &Subject, _: bool) -> Result<(), Infallible> {
         Ok(())
     }
 }

@@ -17,23 +17,18 @@ crate::queries! {
         pub end_time: Option<DateTime>,
         pub newest_first: Option<bool>,
     }
-
-    /// Deliveries come newest first.
-    pub struct DeliveryFilter {
-        /// Carried when the data left, or today.
-        pub marking_id: Option<LabelId>,
-        pub dataset_rid: Option<Rid>,
-        pub connection_rid: Option<Rid>,
-        pub export_rid: Option<Rid>,
-        pub out_of_policy: Option<bool>,
-    }
 }
 
-outgate_model::records! {
-    pub struct Delivery {
-        #[serde(flatten)]
-        pub delivery: outgate_model::delivery::Delivery,
-        /// Whether today's labels, approvals and rules would keep that data from that address.
-        pub out_of_policy: bool,
+outgate_model::requests! {
+    pub struct CreateAuditFeed {
+        pub name: String,
+        pub parent_folder_rid: Rid,
+        /// Keeps the log from those who have a role on the folder and no right to read it.
+        pub marking_id: LabelId,
+        /// A stream, for Kafka, in place of a dataset of files.
+        #[serde(default)]
+        pub is_stream: bool,
+        /// 60 by default.
+        pub interval_seconds: Option<u32>,
     }
 }

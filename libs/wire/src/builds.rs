@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
 
 use outgate_model::DateTime;
-use outgate_model::build::{Attempt, BuildStatus, Counts, JobStatus};
+use outgate_model::build::{Attempt, BuildStatus, Counts, JobStatus, Task};
 use outgate_model::decision::Decision;
 use outgate_model::error::ErrorBody;
 use outgate_model::export::ExportConfig;
 use outgate_model::ids::{PrincipalId, Rid};
 use outgate_model::import::ImportRun;
 use outgate_model::query::QueryRun;
+use outgate_model::review::{Recall, Verification};
 use outgate_model::stream::StreamCoverage;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -124,6 +125,7 @@ outgate_model::records! {
         pub target_name: Option<String>,
         /// The flow that it is a step of.
         pub flow_rid: Option<Rid>,
+        pub task: Task,
         pub job_status: JobStatus,
         pub created_time: DateTime,
         pub finished_time: Option<DateTime>,
@@ -137,6 +139,8 @@ outgate_model::records! {
         pub stream: Option<StreamCoverage>,
         pub query: Option<QueryRun>,
         pub import: Option<ImportRun>,
+        pub verification: Option<Verification>,
+        pub recall: Option<Recall>,
         #[serde(flatten)]
         pub counts: Counts,
         /// What the counts will come to, where that is known.

@@ -76,6 +76,8 @@ outgate_model::records! {
         pub exportable_organizations: Vec<LabelId>,
         /// Who listed each label, and when.
         pub approvals: Vec<Approval>,
+        /// Whether the operator lets a way out be opened only by a request that someone else approves.
+        pub approvals_required: bool,
     }
 
     pub struct ConnectionTest {

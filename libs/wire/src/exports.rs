@@ -2,6 +2,7 @@ use outgate_model::decision::Denial;
 use outgate_model::export::{ExportConfig, Work};
 use outgate_model::ids::{PrincipalId, Rid};
 use outgate_model::label::CarriedLabel;
+use outgate_model::review::Hold;
 
 use crate::builds::JobReport;
 use crate::streams::StreamStatus;
@@ -21,6 +22,12 @@ outgate_model::requests! {
         /// Skips what is pending, in place of sending everything again.
         #[serde(default)]
         pub to_current: bool,
+    }
+
+    /// For a recall or a release.
+    #[derive(Default)]
+    pub struct Reason {
+        pub reason: Option<String>,
     }
 }
 
@@ -65,7 +72,10 @@ outgate_model::records! {
         /// The last transaction that was exported, or skipped by a reset.
         pub exported_transaction_rid: Option<Rid>,
         pub pending_transactions: u64,
+        /// The last that was not a verification.
         pub last_job: Option<JobReport>,
+        /// Present from a recall until an officer releases it.
+        pub hold: Option<Hold>,
         /// Of a streaming export.
         #[serde(flatten)]
         pub stream: Option<StreamStatus>,

@@ -5,6 +5,7 @@ pub mod audit;
 pub mod builds;
 pub mod connections;
 pub mod datasets;
+pub mod deliveries;
 pub mod exports;
 pub mod filesystem;
 pub mod flows;
@@ -12,6 +13,7 @@ pub mod imports;
 pub mod lineage;
 pub mod objects;
 pub mod queries;
+pub mod requests;
 pub mod schedules;
 pub mod streams;
 

@@ -1,4 +1,5 @@
 use outgate_model::DateTime;
+use outgate_model::build::Task;
 use outgate_model::ids::{PrincipalId, Rid};
 use outgate_model::schedule::{SkipReason, Trigger};
 use serde::{Deserialize, Serialize};
@@ -45,6 +46,8 @@ outgate_model::requests! {
         /// Without one, it runs only by hand.
         pub trigger: Option<Trigger>,
         pub scope_mode: Option<ScopeMode>,
+        /// `RUN` by default. With `VERIFY`, its targets are exports.
+        pub task: Option<Task>,
     }
 }
 
@@ -71,6 +74,7 @@ outgate_model::records! {
         pub trigger: Option<Trigger>,
         pub action: CreateBuild,
         pub scope_mode: ScopeMode,
+        pub task: Task,
         /// The next five, if all that it waits for has happened by then.
         pub next_times: Vec<DateTime>,
     }

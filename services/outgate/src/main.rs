@@ -8,6 +8,7 @@ mod demo;
 mod failure;
 mod options;
 mod output;
+mod policy;
 mod resave;
 mod secrets;
 mod server;
@@ -54,6 +55,9 @@ enum Command {
     Serve(server::Serve),
     /// Runs jobs and schedules, without the API
     Worker(server::Worker),
+    /// The operator's Casbin models and rules
+    #[command(subcommand)]
+    Policy(policy::Command),
     #[command(flatten)]
     Client(Box<commands::Command>),
 }
@@ -83,6 +87,7 @@ fn run(Arguments { command, target, json }: Arguments, runtime: &Handle) -> Resu
         Command::Demo(demo) => demo.run(runtime, out),
         Command::Serve(serve) => serve.run(&target.data_dir, runtime),
         Command::Worker(worker) => worker.run(&target.data_dir, runtime),
+        Command::Policy(policy) => policy.run(out),
         Command::Client(command) => match *command {
             Audit(audit::Command::Verify(verify)) => verify.run(out),
             Token(people::TokenCommand::Recover(recover)) => recover.run(&target.data_dir, runtime, out),

@@ -41,5 +41,6 @@ pub fn schedule(schedule: Schedule) -> SaveSchedule {
         action: schedule.action,
         trigger: schedule.trigger,
         scope_mode: Some(schedule.scope_mode),
+        task: Some(schedule.task),
     }
 }

@@ -112,6 +112,11 @@ impl Session<'_, '_> {
         })?)
     }
 
+    pub fn any_label(&mut self, id: &LabelId) -> Result<Label> {
+        let cause = format!("There is no marking or organization {id}. Check the id.");
+        Ok(self.db.label(id)?.ok_or_else(|| not_found("LabelNotFound", cause).with("labelId", id))?.label)
+    }
+
     /// `deed` completes "… needs ROLE on it", as in "Removing".
     pub fn require_on_label(&self, role: Role, label: &Label, deed: &str) -> Result<()> {
         if self.subject.holds(role, &label.id) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use outgate_engine::cancel_jobs;
 use outgate_gate::Action;
 use outgate_model::audit::Category;
-use outgate_model::build::{Build, BuildStatus, Job, JobStatus, Step};
+use outgate_model::build::{Build, BuildStatus, Job, JobStatus, Step, Task};
 use outgate_model::ids::Rid;
 use outgate_model::resource::ResourceKind;
 use outgate_store::required;
@@ -90,13 +90,23 @@ impl App {
                     target_rid: job.target_rid.clone(),
                     flow_rid: job.flow_rid.clone(),
                     continuous: job.continuous,
+                    task: job.task,
                 };
                 let target = jobs.first().map(|job| s.db.resource(&job.target_rid)).transpose()?.flatten();
                 if target.is_some_and(|target| target.kind == ResourceKind::Connection) {
                     let cause = "The build applied an object change. Resend that change's items instead.";
                     return Err(invalid("BuildIsObjectChange", cause).with("buildRid", &rid).into());
                 }
-                s.authorize(&jobs.iter().map(step).collect::<Vec<_>>())?;
+                for job in &jobs {
+                    match job.task {
+                        Task::Run => s.authorize(&[step(job)])?,
+                        Task::Verify => drop(s.verify_step(&job.target_rid)?),
+                        Task::Recall => {
+                            let cause = "The build was a recall. An officer can recall the export again.";
+                            return Err(invalid("BuildIsRecall", cause).with("buildRid", &rid).into());
+                        }
+                    }
+                }
                 let status = reports::status(&jobs);
                 if matches!(status, BuildStatus::Running | BuildStatus::Succeeded) {
                     let cause = format!(
@@ -208,6 +218,9 @@ impl App {
     pub fn cancel_build(&self, actor: &Actor, rid: Rid) -> Result<()> {
         self.write(actor, Op::new("cancelBuild", Category::ManagementBuilds).on("buildRid", &rid), |s| {
             let (build, jobs) = s.visible_build(&rid)?;
+            if jobs.iter().any(|job| job.task == Task::Recall) {
+                s.require_enrollment(Action::Approve)?;
+            }
             if build.created_by != actor.id && !s.is_enrolled(Action::Approve) {
                 for job in &jobs {
                     if !s.may(&job.target_rid, Action::Edit)? {

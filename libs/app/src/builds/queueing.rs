@@ -2,7 +2,7 @@
 
 use outgate_engine::cancel_jobs;
 use outgate_gate::Action;
-use outgate_model::build::{Build, BuildOptions, Step};
+use outgate_model::build::{Build, BuildOptions, Step, Task};
 use outgate_model::dataset::MASTER;
 use outgate_model::ids::Rid;
 use outgate_model::resource::ResourceKind;
@@ -90,7 +90,7 @@ impl Session<'_, '_> {
                     .map(|export| self.db.resource(&export.dataset_rid))
                     .transpose()?;
                 let continuous = source.flatten().is_some_and(|source| source.kind == ResourceKind::Stream);
-                steps.push(Step { target_rid, flow_rid: flow_rid.clone(), continuous });
+                steps.push(Step { target_rid, flow_rid: flow_rid.clone(), continuous, task: Task::Run });
             }
         }
         Ok(steps)

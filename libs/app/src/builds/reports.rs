@@ -6,7 +6,7 @@ use outgate_model::build::{Build, BuildStatus, Job, JobRecord};
 use outgate_model::dataset::{MASTER, View};
 use outgate_model::error::ErrorCode;
 use outgate_model::ids::Rid;
-use outgate_store::required;
+use outgate_model::review::{Recall, Verification};
 use outgate_wire::builds::{self as wire, BuildReport, JobOutput, JobReport};
 
 use super::queueing::backoff;
@@ -69,7 +69,7 @@ impl Session<'_, '_> {
         Ok(BuildReport {
             rid: build.rid,
             status: status(&jobs),
-            created_by_username: required(self.db.principal(&build.created_by)?, &build.created_by)?.name,
+            created_by_username: self.username(&build.created_by)?,
             created_by: build.created_by,
             schedule_rid: build.schedule_rid,
             created_time: build.created_time,
@@ -95,6 +95,7 @@ impl Session<'_, '_> {
             target_rid: is_visible.then_some(job.target_rid),
             target_name: target.filter(|_| is_visible).map(|target| target.name),
             flow_rid: self.if_visible(job.flow_rid)?,
+            task: job.task,
             job_status: job.status,
             created_time: job.created_time,
             finished_time: job.finished_time,
@@ -107,6 +108,8 @@ impl Session<'_, '_> {
             stream: record.stream,
             query: record.query,
             import: record.import,
+            verification: record.verification,
+            recall: record.recall,
             counts: record.counts,
             expected: record.expected,
             phase: record.phase,
@@ -146,6 +149,8 @@ impl Session<'_, '_> {
         let may_inspect = (is_reader || self.is_enrolled(Action::Oversee)) && !(hides_sql && quotes_sql);
         if !may_inspect {
             record.warnings.clear();
+            record.verification = record.verification.map(Verification::without_names);
+            record.recall = record.recall.map(Recall::without_names);
             record.import.iter_mut().for_each(|run| run.notes.clear());
             record
                 .attempts

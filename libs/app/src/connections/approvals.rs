@@ -30,7 +30,13 @@ impl Session<'_, '_> {
                 self.require_on_label(Role::Declassify, &label, "Allowing exports of")?;
                 self.involve(id);
                 let (approved_by, approved_time) = (self.subject.id.clone(), self.db.now()?);
-                approvals.push(Approval { label, approved_by, approved_time, expires_time: None });
+                approvals.push(Approval {
+                    label,
+                    approved_by,
+                    approved_time,
+                    expires_time: None,
+                    request_rid: None,
+                });
             }
         }
         Ok(())
@@ -54,13 +60,25 @@ impl App {
                 let remedy = "Nothing skips the gate. List the labels in exportableMarkings and exportableOrganizations.";
                 return Err(unsupported("exportEnabledWithoutMarkingsValidation", remedy).into());
             }
-            let mut connection = s.db.connection(&rid)?;
+            let before = s.connection_now(&rid)?;
+            let mut connection = before.clone();
             connection.exports_enabled = update.exports_enabled.unwrap_or(connection.exports_enabled);
             let lists = [(LabelKind::Marking, &update.exportable_markings), (LabelKind::Organization, &update.exportable_organizations)];
             for (kind, wanted) in lists {
                 if let Some(wanted) = wanted {
                     s.list_exportable(&mut connection.approvals, kind, wanted)?;
                 }
+            }
+            let is_enabled_now = connection.exports_enabled && !before.exports_enabled;
+            if is_enabled_now {
+                connection.enabled_by = Some(actor.id.clone());
+            }
+            let lists_more = connection.approvals.iter().any(|approval| !before.approvals.contains(approval));
+            if self.requires_approvals && (is_enabled_now || lists_more) {
+                return Err(s.forbidden(
+                    "On this server no one person opens a way out. An editor of the connection must make a request, \
+                     for an officer to approve.",
+                ));
             }
             s.note("revision", connection.revision);
             s.note("address", connection.config.address());

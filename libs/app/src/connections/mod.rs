@@ -2,6 +2,7 @@
 
 mod approvals;
 mod exploring;
+mod requests;
 
 use outgate_gate::Action;
 use outgate_model::audit::Category;
@@ -28,7 +29,7 @@ struct Sifted {
     secrets: Vec<(&'static str, Secret)>,
 }
 
-fn shown(resource: Resource, connection: Connection) -> wire::Connection {
+fn shown(resource: Resource, connection: Connection, approvals_required: bool) -> wire::Connection {
     let listed = |kind| {
         let labels = connection.approvals.iter().map(|approval| &approval.label);
         labels.filter(|label| label.kind == kind).map(|label| label.id.clone()).collect()
@@ -43,6 +44,7 @@ fn shown(resource: Resource, connection: Connection) -> wire::Connection {
             exportable_markings: listed(LabelKind::Marking),
             exportable_organizations: listed(LabelKind::Organization),
             approvals: connection.approvals,
+            approvals_required,
         },
         worker: Worker::UnknownWorker,
         configuration: connection.config,
@@ -50,9 +52,11 @@ fn shown(resource: Resource, connection: Connection) -> wire::Connection {
 }
 
 impl Session<'_, '_> {
-    fn describe_connection(&mut self, resource: Resource) -> Result<wire::Connection> {
-        let connection = self.db.connection(&resource.rid)?;
-        Ok(shown(resource, connection))
+    /// Without the approvals that have expired.
+    fn connection_now(&mut self, rid: &Rid) -> Result<Connection> {
+        let (mut connection, now) = (self.db.connection(rid)?, self.db.now()?);
+        connection.approvals.retain(|approval| approval.holds_at(now));
+        Ok(connection)
     }
 
     fn require_officer_for(&self, what: &str) -> Result<()> {
@@ -66,6 +70,11 @@ impl Session<'_, '_> {
 }
 
 impl App {
+    fn describe_connection(&self, s: &mut Session<'_, '_>, resource: Resource) -> Result<wire::Connection> {
+        let connection = s.connection_now(&resource.rid)?;
+        Ok(shown(resource, connection, self.requires_approvals))
+    }
+
     fn sift(&self, s: &Session<'_, '_>, mut config: ConnectionConfig) -> Result<Sifted> {
         let malformed = |cause: String| invalid("InvalidConfiguration", cause);
         config.extract_url_password().map_err(|cause| malformed(cause.into()))?;
@@ -120,6 +129,7 @@ impl App {
             revision,
             config,
             exports_enabled: false,
+            enabled_by: None,
             approvals: vec![],
         })?;
         Ok(s.db.drop_secrets(rid)?)
@@ -137,21 +147,21 @@ impl App {
             }
             self.save_revision(s, &resource.rid, 1, config)?;
             self.keep_secrets(s, &resource.rid, &secrets)?;
-            s.describe_connection(resource)
+            self.describe_connection(s, resource)
         })
     }
 
     pub fn get_connection(&self, actor: &Actor, rid: Rid) -> Result<wire::Connection> {
         self.read(actor, Op::load("getConnection").on("connectionRid", &rid), |s| {
             let resource = s.visible(&rid, CONNECTION)?;
-            s.describe_connection(resource)
+            self.describe_connection(s, resource)
         })
     }
 
     pub fn list_connections(&self, actor: &Actor, paging: Paging) -> Result<Page<wire::Connection>> {
         let query = ResourceQuery { kind: Some(ResourceKind::Connection), name: None };
         self.read(actor, Op::load("listConnections"), |s| {
-            s.resources(query, &paging, Session::describe_connection)
+            s.resources(query, &paging, |s, resource| self.describe_connection(s, resource))
         })
     }
 
@@ -172,7 +182,7 @@ impl App {
                 self.save_revision(s, &rid, old.revision + 1, config)?;
             }
             self.keep_secrets(s, &rid, &secrets)?;
-            s.describe_connection(resource)
+            self.describe_connection(s, resource)
         })
     }
 

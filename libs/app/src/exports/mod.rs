@@ -1,6 +1,7 @@
 //! Defining exports.
 
 mod checks;
+mod reviewing;
 mod running;
 
 use outgate_gate::Action;
@@ -174,6 +175,13 @@ impl App {
     pub fn delete_export(&self, actor: &Actor, rid: Rid) -> Result<()> {
         self.write(actor, Op::new("deleteExport", Category::MetaDataDelete).on("exportRid", &rid), |s| {
             s.require(&rid, EXPORT, Action::Edit)?;
+            if s.db.hold(&rid)?.is_some() {
+                return Err(conflict(
+                    "ExportRecalled",
+                    "The export was recalled. An officer must release it first.",
+                )
+                .into());
+            }
             s.delete_target(&rid)
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use outgate_engine::{Pinned, cancel_jobs, export_facts};
 use outgate_gate::Action;
 use outgate_model::audit::Category;
-use outgate_model::build::{BuildOptions, Job};
+use outgate_model::build::{BuildOptions, Job, Task};
 use outgate_model::export::{ExportConfig, OnExisting, Work};
 use outgate_model::ids::Rid;
 use outgate_wire::builds::{Build, BuildReport};
@@ -25,6 +25,17 @@ impl Session<'_, '_> {
         self.visible(rid, EXPORT)?;
         let export = self.export(rid)?;
         Ok(Pinned::current(self.db, export)?)
+    }
+
+    fn last_run(&mut self, rid: &Rid) -> Result<Option<Job>> {
+        let mut before = i64::MAX;
+        while let Some(job) = self.db.jobs_of_target(rid, before, 1)?.pop() {
+            if job.task != Task::Verify {
+                return Ok(Some(job));
+            }
+            before = job.number;
+        }
+        Ok(None)
     }
 
     pub fn unfinished_jobs_of(&mut self, rid: &Rid) -> Result<Vec<Job>> {
@@ -83,7 +94,11 @@ impl App {
                     )
                     .into());
                 }
-                match s.unfinished_jobs_of(&rid)?.into_iter().find(|job| !job.cancel_requested) {
+                match s
+                    .unfinished_jobs_of(&rid)?
+                    .into_iter()
+                    .find(|job| job.continuous && !job.cancel_requested)
+                {
                     Some(job) => s.describe_build(&job.build_rid),
                     None => s.submit(&steps, BuildOptions::default(), None),
                 }
@@ -93,14 +108,15 @@ impl App {
         Ok(build)
     }
 
-    /// Cancels the export's jobs, and waits for them to end. An officer may stop any export.
+    /// Cancels the export's jobs, other than a recall, and waits for them to end. An officer may stop any export.
     pub fn stop_export(&self, actor: &Actor, rid: Rid) -> Result<()> {
         self.write(actor, Op::new("stopExport", Category::ManagementBuilds).on("exportRid", &rid), |s| {
             s.visible(&rid, EXPORT)?;
             if !s.is_enrolled(Action::Approve) {
                 s.require(&rid, EXPORT, Action::Edit)?;
             }
-            let jobs = s.unfinished_jobs_of(&rid)?;
+            let mut jobs = s.unfinished_jobs_of(&rid)?;
+            jobs.retain(|job| job.task != Task::Recall);
             Ok(cancel_jobs(s.db, &jobs)?)
         })?;
         self.wake();
@@ -143,7 +159,7 @@ impl App {
             let exported =
                 view.as_ref().zip(position).map(|(view, place)| s.db.transaction_at(&view.branch, place));
             let pending = view.map_or(0, |view| view.end - position.unwrap_or(0).max(view.start - 1));
-            let last_job = s.db.jobs_of_target(&rid, i64::MAX, 1)?.pop();
+            let last_job = s.last_run(&rid)?;
             let last_job = last_job.map(|job| s.job_report(job)).transpose()?;
             Ok(ExportStatus {
                 running: !s.unfinished_jobs_of(&rid)?.is_empty(),
@@ -151,6 +167,7 @@ impl App {
                 pending_transactions: pending.try_into().unwrap_or_default(),
                 stream: s.stream_status(&pinned, last_job.as_ref())?,
                 last_job,
+                hold: s.db.hold(&rid)?,
             })
         })
     }

@@ -24,7 +24,13 @@ impl Session<'_, '_> {
         Ok(self.db.carried_labels(rid, view.as_ref())?)
     }
 
-    fn change_labels(&mut self, rid: &Rid, change: Change, kind: LabelKind, ids: &[LabelId]) -> Result<()> {
+    pub fn change_labels(
+        &mut self,
+        rid: &Rid,
+        change: Change,
+        kind: LabelKind,
+        ids: &[LabelId],
+    ) -> Result<()> {
         use ResourceKind::{Connection, Dataset, Folder, Stream};
         let resource = self.require(rid, &[], Action::Manage)?;
         if !matches!(resource.kind, Folder | Dataset | Stream | Connection) {

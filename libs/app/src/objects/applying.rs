@@ -91,7 +91,12 @@ impl Session<'_, '_> {
         for previewed in change.from.iter().chain([&change.connection]) {
             as_previewed(self.db, previewed)?;
         }
-        let step = Step { target_rid: change.connection.rid.clone(), flow_rid: None, continuous: false };
+        let step = Step {
+            target_rid: change.connection.rid.clone(),
+            flow_rid: None,
+            continuous: false,
+            task: Default::default(),
+        };
         let build = self.submit(&[step], BuildOptions::default(), None)?;
         change.job_rid = build.job_rids.first().cloned();
         self.db.save_change(&change)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use outgate_model::audit::Category;
+use outgate_model::dataset::Input;
 use outgate_query::{Limits, QueryError, Run};
 use outgate_wire::queries::{Preview, PreviewQuery};
 use tokio::sync::Semaphore;
@@ -38,7 +39,13 @@ impl App {
             for (alias, rid) in &read {
                 s.visible(rid, DATASET)?;
                 let view = s.db.current_view(rid)?;
-                decisions.insert(alias, s.clear_download(rid, view.as_ref())?);
+                let decision = s.clear_download(rid, view.as_ref())?;
+                s.record_download(
+                    rid,
+                    vec![Input { view: view.clone(), ..Input::whole(rid.clone()) }],
+                    &decision,
+                )?;
+                decisions.insert(alias, decision);
                 s.require_schema_of(view.as_ref())?;
                 views.insert(alias.clone(), view);
             }

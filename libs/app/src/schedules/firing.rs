@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use outgate_engine::{Pinned, export_facts};
 use outgate_gate::Action;
 use outgate_model::audit::{Category, Event, Outcome};
-use outgate_model::build::Step;
+use outgate_model::build::{Step, Task};
 use outgate_model::ids::{PrincipalId, Rid};
 use outgate_model::schedule::{Firing, RunOutcome, Schedule, ScheduleRun, SkipReason};
 use outgate_store::Db;
@@ -111,13 +111,13 @@ impl App {
             (db.subject(&schedule.run_as)?, Op::new("fireSchedule", Category::ManagementBuilds));
         let mut s = Session::new(db, &self.engine.gate, subject, &op);
         let steps = s.steps(&schedule.target_rids)?;
-        let submitted = match s.authorize(&steps) {
+        let submitted = match s.scheduled_steps(&schedule.target_rids, schedule.task) {
             // The gate's denial has every reason and a place in the export's history, so it is the better one.
-            Err(Error::Denied(_)) if s.gate_denies_all(&steps)? => Ok(()),
+            Err(Error::Denied(_)) if schedule.task == Task::Run && s.gate_denies_all(&steps)? => Ok(steps),
             other => other,
         };
         match submitted
-            .and_then(|()| s.submit_runs(&steps, schedule.options.clone(), Some(schedule.rid.clone())))
+            .and_then(|steps| s.submit_runs(&steps, schedule.options.clone(), Some(schedule.rid.clone())))
         {
             Ok(build) => Ok(RunOutcome::Submitted(build.rid)),
             Err(Error::Denied(_)) => Ok(RunOutcome::Denied(format!(

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use outgate_model::build::Task;
 use outgate_model::schedule::{Occurrence, Schedule};
 
 use crate::Result;
@@ -12,7 +13,7 @@ impl Session<'_, '_> {
     /// All that a successful run of the schedule announces.
     fn effects(&mut self, schedule: &Schedule) -> Result<Vec<Occurrence>> {
         let mut effects = vec![Occurrence::Succeeded(schedule.rid.clone())];
-        for step in self.steps(&schedule.target_rids)? {
+        for step in self.steps(&schedule.target_rids)?.into_iter().filter(|_| schedule.task == Task::Run) {
             let imported = self.db.import(&step.target_rid)?.map(|import| import.dataset_rid);
             let queried = self.db.query(&step.target_rid)?.map(|query| query.output_dataset_rid);
             if let Some(written) = imported.or(queried) {

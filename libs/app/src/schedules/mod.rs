@@ -5,6 +5,7 @@ mod loops;
 
 use outgate_gate::Action;
 use outgate_model::audit::Category;
+use outgate_model::build::{Step, Task};
 use outgate_model::error::ErrorCode;
 use outgate_model::ids::Rid;
 use outgate_model::resource::{Resource, ResourceKind};
@@ -50,6 +51,7 @@ impl Session<'_, '_> {
             trigger: schedule.trigger,
             action: write_request(schedule.target_rids, &schedule.options),
             scope_mode: ScopeMode::User {},
+            task: schedule.task,
         })
     }
 
@@ -66,6 +68,17 @@ impl Session<'_, '_> {
             }
         }
         Ok(found)
+    }
+
+    /// Refuses what the user may not start.
+    fn scheduled_steps(&mut self, targets: &[Rid], task: Task) -> Result<Vec<Step>> {
+        match task {
+            Task::Run => self.authorized_steps(targets),
+            Task::Verify => targets.iter().map(|target| self.verify_step(target)).collect(),
+            Task::Recall => {
+                Err(invalid("InvalidTask", "A recall cannot be scheduled. The task is RUN or VERIFY.").into())
+            }
+        }
     }
 
     fn check_trigger(&mut self, trigger: &Trigger) -> Result<()> {
@@ -101,9 +114,11 @@ impl Session<'_, '_> {
 
     /// Creates the schedule, or replaces `existing`. From now on it runs as the user.
     fn save_schedule(&mut self, existing: Option<Resource>, request: SaveSchedule) -> Result<wire::Schedule> {
-        let SaveSchedule { display_name, description, parent_folder_rid, action, trigger, .. } = request;
+        let SaveSchedule { display_name, description, parent_folder_rid, action, trigger, task, .. } =
+            request;
         let (target_rids, options) = read_request(action)?;
-        let steps = self.authorized_steps(&target_rids)?;
+        let task = task.unwrap_or_default();
+        let steps = self.scheduled_steps(&target_rids, task)?;
         self.check_runs(&steps)?;
         trigger.iter().try_for_each(|trigger| self.check_trigger(trigger))?;
         let first = self.visible(required(target_rids.first(), &"a target")?, TARGET)?;
@@ -135,6 +150,7 @@ impl Session<'_, '_> {
             display_name,
             description,
             target_rids,
+            task,
             options,
             trigger,
             run_as: self.subject.id.clone(),

@@ -1,6 +1,7 @@
 //! Reads a stream's records, which is a way out like any download.
 
 use outgate_model::audit::Category;
+use outgate_model::dataset::Input;
 use outgate_model::ids::Rid;
 use outgate_model::stream::{Batch, StreamView};
 use outgate_records::{Unpacked, unpack};
@@ -54,7 +55,7 @@ impl App {
         let (partition, limit) = (query.partition_id, query.limit.min(MAX_RECORDS));
         let (view, start, batches) = self.write(actor, op.with("partitionId", partition), |s| {
             let view = s.stream_view(&rid, &branch, query.view_rid.as_ref())?;
-            s.download(&rid, None)?;
+            let decision = s.clear_download(&rid, None)?;
             let first_kept = *view.start_offsets.get(partition as usize).ok_or_else(|| {
                 let cause =
                     format!("The stream's partitions are numbered from 0 to {}.", view.partitions() - 1);
@@ -64,6 +65,10 @@ impl App {
             let batches =
                 s.db.partition_batches(&rid, (view.number, partition), (start, limit), REPLY_BYTES)?;
             let end = batches.last().map_or(start, |last| last.first_offset + last.records.count);
+            if !batches.is_empty() {
+                s.record_download(&rid, vec![Input::whole(rid.clone())], &decision)?;
+            }
+            s.note("decision", decision);
             s.note("viewRid", &view.rid);
             s.note("startOffset", start);
             s.note("endOffset", end.min(start.saturating_add(limit.into())));

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use arrow::compute::kernels::cast_utils::parse_decimal;
+use arrow::datatypes::Decimal128Type;
 use bytes::Bytes;
 use google_cloud_bigquery_v2::model::{
     self, ErrorProto, JobConfiguration, JobConfigurationQuery, JobList, JobReference, QueryParameter,
@@ -21,6 +23,8 @@ use crate::names::compact;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// BigQuery also ends a page at about 10 MB.
+pub const PAGE_ROWS: usize = 50_000;
 /// Of a job that met a rate limit or another transaction.
 const MOST_REPEATS: u32 = 5;
 
@@ -61,6 +65,12 @@ impl<'a> Page<'a> {
     pub fn of(bytes: &'a [u8]) -> Result<Self> {
         serde_json::from_slice(bytes).map_err(|_| unreadable_rows())
     }
+}
+
+/// A timestamp, from whole microseconds or, where BigQuery has not heeded the request for those, from seconds such
+/// as `1.7E9`.
+pub fn micros(text: &str) -> Option<i64> {
+    text.parse().ok().or_else(|| parse_decimal::<Decimal128Type>(text, 38, 6).ok()?.try_into().ok())
 }
 
 pub fn unreadable_rows() -> ConnectorError {

@@ -14,17 +14,20 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use client::Client;
+use futures::stream::BoxStream;
 use names::TableName;
 use outgate_connector::Result;
 use outgate_connector::results::TableSource;
 use outgate_connector::tables::{
-    ColumnListing, Inspection, LoadPlan, RECEIPTS_TABLE, Receipt, TableDestination, TableListing, TableLoad,
+    ColumnListing, Inspection, LoadPlan, RECEIPTS_TABLE, RecallPlan, Receipt, Rows, TableDestination,
+    TableListing, TableLoad,
 };
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::connection::BigqueryConfig;
 use outgate_model::export::TableExport;
 use outgate_model::ids::Rid;
 use outgate_model::place::Place;
+use outgate_model::review::Verification;
 use outgate_sql::check::{no_such_table, require_exportable, schema_out_of_bounds};
 
 /// Contacts nothing, and needs no secret.
@@ -120,5 +123,22 @@ impl TableDestination for Bigquery {
     async fn begin(&self, cleared: &Clearance, plan: &LoadPlan) -> Result<Box<dyn TableLoad>> {
         let name = self.target(&plan.target)?;
         Ok(Box::new(export::Load::begin(self.0.clone(), name, cleared.export(), plan).await?))
+    }
+
+    async fn recall(&self, warrant: &Warrant, plan: &RecallPlan) -> Result<()> {
+        let plan = plan.as_load();
+        export::Load::begin(self.0.clone(), self.target(&plan.target)?, warrant.export(), plan)
+            .await?
+            .finish()
+            .await
+    }
+
+    async fn compare(
+        &self,
+        target: &TableExport,
+        schema: &SchemaRef,
+        rows: BoxStream<'static, Result<Rows>>,
+    ) -> Result<Verification> {
+        export::compare::compare(&self.0, &self.target(target)?, schema, rows).await
     }
 }

@@ -17,7 +17,7 @@ use futures::TryStreamExt;
 use outgate_connector::files::{FileDestination, Object, OutgoingFile, Removal};
 use outgate_connector::local::LocalRoots;
 use outgate_connector::{ConnectorError, ErrorKind, Result};
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::connection::LocalConfig;
 use outgate_model::export::OnExisting;
 use outgate_model::ids::Rid;
@@ -118,7 +118,7 @@ impl FileDestination for Directory {
         self.blocking(key, move |_, key| staged.publish(split(key)?.1, on_existing)).await
     }
 
-    async fn remove(&self, _: &Clearance, key: &str, version: &str) -> Result<Removal> {
+    async fn remove(&self, _: &Warrant, key: &str, version: &str) -> Result<Removal> {
         let version = version.to_owned();
         self.blocking(key, move |tree, key| match tree.find(key)? {
             None => Ok(Removal::AlreadyGone),

@@ -21,7 +21,7 @@ use outgate_connector::objects::{
 };
 use outgate_connector::sources::FileSource;
 use outgate_connector::{ConnectorError, ErrorKind, Recovery, Result};
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_google::{Api, Backoff, Refusal, SignIn};
 use outgate_model::connection::GcsConfig;
 use outgate_model::export::OnExisting;
@@ -192,7 +192,7 @@ impl FileDestination for Bucket {
         }
     }
 
-    async fn remove(&self, _: &Clearance, key: &str, version: &str) -> Result<Removal> {
+    async fn remove(&self, _: &Warrant, key: &str, version: &str) -> Result<Removal> {
         let name = self.location.object_name(key)?;
         if version.parse::<u64>().is_err() {
             return Ok(self.describe(key).await?.map_or(Removal::AlreadyGone, |_| Removal::NotOurs));

@@ -2,6 +2,7 @@
 //! connection reaches only the one in its URL.
 
 mod catalog;
+mod compare;
 mod errors;
 mod literals;
 mod load;
@@ -19,14 +20,17 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use catalog::Name;
+use futures::stream::BoxStream;
 use outgate_connector::Result;
 use outgate_connector::tables::{
-    ColumnListing, Inspection, LoadPlan, RECEIPTS_TABLE, Receipt, TableDestination, TableListing, TableLoad,
+    ColumnListing, Inspection, LoadPlan, RECEIPTS_TABLE, RecallPlan, Receipt, Rows, TableDestination,
+    TableListing, TableLoad,
 };
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::connection::DatabaseConfig;
 use outgate_model::export::TableExport;
 use outgate_model::ids::Rid;
+use outgate_model::review::Verification;
 use outgate_sql::address::{Address, UrlRules, invalid};
 use outgate_sql::check;
 use session::Session;
@@ -124,5 +128,21 @@ impl TableDestination for Mysql {
     async fn begin(&self, cleared: &Clearance, plan: &LoadPlan) -> Result<Box<dyn TableLoad>> {
         let (session, name) = self.reach(plan.target.schema.as_deref(), &plan.target.table).await?;
         Ok(Box::new(load::Load::begin(session, name, cleared.export(), plan).await?))
+    }
+
+    async fn recall(&self, warrant: &Warrant, plan: &RecallPlan) -> Result<()> {
+        let plan = plan.as_load();
+        let (session, name) = self.reach(plan.target.schema.as_deref(), &plan.target.table).await?;
+        load::Load::begin(session, name, warrant.export(), plan).await?.finish().await
+    }
+
+    async fn compare(
+        &self,
+        target: &TableExport,
+        schema: &SchemaRef,
+        rows: BoxStream<'static, Result<Rows>>,
+    ) -> Result<Verification> {
+        let (session, name) = self.reach(target.schema.as_deref(), &target.table).await?;
+        compare::compare(session, &name, schema, rows).await
     }
 }

@@ -55,6 +55,11 @@ impl Load {
         let sender = Sender { session, name, target: target.clone(), columns: shape.targets(target, schema) };
         Ok(Self { sender, progress: Progress::default() })
     }
+
+    pub async fn finish(mut self) -> Result<()> {
+        self.progress.require_whole()?;
+        self.sender.session.run("COMMIT").await
+    }
 }
 
 /// `TRUNCATE` would commit. The check cannot see foreign keys in tables that are hidden from the account, so
@@ -80,8 +85,7 @@ impl TableLoad for Load {
         self.progress.track(self.sender.send(rows)).await
     }
 
-    async fn commit(mut self: Box<Self>, _cleared: &Clearance) -> Result<()> {
-        self.progress.require_whole()?;
-        self.sender.session.run("COMMIT").await
+    async fn commit(self: Box<Self>, _cleared: &Clearance) -> Result<()> {
+        self.finish().await
     }
 }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod catalog;
+mod compare;
 mod errors;
 mod load;
 mod receipts;
@@ -19,14 +20,17 @@ use std::time::Duration;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use catalog::{Account, Name, Relation};
+use futures::stream::BoxStream;
 use outgate_connector::tables::{
-    ColumnListing, Inspection, LoadPlan, RECEIPTS_TABLE, Receipt, TableDestination, TableListing, TableLoad,
+    ColumnListing, Inspection, LoadPlan, RECEIPTS_TABLE, RecallPlan, Receipt, Rows, TableDestination,
+    TableListing, TableLoad,
 };
 use outgate_connector::{ErrorKind, Result};
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::connection::DatabaseConfig;
 use outgate_model::export::{TableExport, TableMode};
 use outgate_model::ids::Rid;
+use outgate_model::review::Verification;
 use outgate_sql::address::{Address, UrlRules};
 use outgate_sql::check;
 use outgate_sql::receipts::Book;
@@ -177,5 +181,20 @@ impl TableDestination for Postgres {
     async fn begin(&self, cleared: &Clearance, plan: &LoadPlan) -> Result<Box<dyn TableLoad>> {
         let name = self.name_of(&plan.target)?;
         Ok(Box::new(load::Load::begin(self.session().await?, name, cleared.export(), plan).await?))
+    }
+
+    async fn recall(&self, warrant: &Warrant, plan: &RecallPlan) -> Result<()> {
+        let plan = plan.as_load();
+        let name = self.name_of(&plan.target)?;
+        load::Load::begin(self.session().await?, name, warrant.export(), plan).await?.finish().await
+    }
+
+    async fn compare(
+        &self,
+        target: &TableExport,
+        schema: &SchemaRef,
+        rows: BoxStream<'static, Result<Rows>>,
+    ) -> Result<Verification> {
+        compare::compare(&self.session().await?, &self.name_of(target)?, schema, rows).await
     }
 }

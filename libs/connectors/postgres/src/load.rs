@@ -69,6 +69,11 @@ impl Load {
             progress: Progress::default(),
         })
     }
+
+    pub async fn finish(self) -> Result<()> {
+        self.progress.require_whole()?;
+        self.writer.session.run("COMMIT").await
+    }
 }
 
 async fn empty(session: &Session, name: &Name, table: &Relation, plan: &LoadPlan) -> Result<()> {
@@ -126,7 +131,6 @@ impl TableLoad for Load {
     }
 
     async fn commit(self: Box<Self>, _cleared: &Clearance) -> Result<()> {
-        self.progress.require_whole()?;
-        self.writer.session.run("COMMIT").await
+        self.finish().await
     }
 }

@@ -17,7 +17,7 @@ use aws_sdk_s3::operation::head_object::HeadObjectOutput;
 use outgate_connector::files::{FileDestination, Object, OutgoingFile, Removal};
 use outgate_connector::objects::{JOB_METADATA, ObjectChanges, SHA256_METADATA};
 use outgate_connector::{ConnectorError, ErrorKind, Result};
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::connection::S3Config;
 use outgate_model::export::OnExisting;
 use outgate_model::ids::Rid;
@@ -174,7 +174,7 @@ impl FileDestination for Bucket {
         }
     }
 
-    async fn remove(&self, _: &Clearance, key: &str, version: &str) -> Result<Removal> {
+    async fn remove(&self, _: &Warrant, key: &str, version: &str) -> Result<Removal> {
         // Some stores ignore the condition on a delete, so look first.
         match self.stat(key).await? {
             None => return Ok(Removal::AlreadyGone),

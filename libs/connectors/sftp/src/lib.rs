@@ -23,7 +23,7 @@ use outgate_connector::files::{FileDestination, Object, OutgoingFile, Removal};
 use outgate_connector::folders::{self, is_temporary, temporary_prefix};
 use outgate_connector::sources::FileSource;
 use outgate_connector::{ErrorKind, Result};
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::connection::SftpConfig;
 use outgate_model::export::OnExisting;
 use outgate_model::ids::Rid;
@@ -106,7 +106,7 @@ impl FileDestination for Sftp {
         upload::put(&self.0, job, file, on_existing).await
     }
 
-    async fn remove(&self, _: &Clearance, key: &str, version: &str) -> Result<Removal> {
+    async fn remove(&self, _: &Warrant, key: &str, version: &str) -> Result<Removal> {
         match self.stat(key).await? {
             None => Ok(Removal::AlreadyGone),
             Some(found) if found.version != version => Ok(Removal::NotOurs),

@@ -53,6 +53,18 @@ impl Shape {
             .collect()
     }
 
+    /// The columns to compare the schema's fields with, in its order.
+    pub fn compared(&self, table: &str, schema: &Schema) -> Result<Vec<Column>> {
+        let by_name = self.by_name();
+        let column = |field: &Field| {
+            let found =
+                by_name.get(field.name().as_str()).filter(|column| fits(field.data_type(), &column.holds));
+            let found = found.ok_or_else(|| column_is_gone(table, field.name()))?;
+            Ok(Column { nullable: true, ..(*found).clone() })
+        };
+        schema.fields().iter().map(|field| column(field)).collect()
+    }
+
     fn by_name(&self) -> HashMap<&str, &Column> {
         self.columns.iter().map(|column| (column.name.as_str(), column)).collect()
     }
@@ -232,6 +244,13 @@ pub fn schema_out_of_bounds(schema: &str) -> ConnectorError {
 
 pub fn no_such_table(table: &str) -> ConnectorError {
     ConnectorError::new(ErrorKind::NotFound, format!("The table {table} does not exist."))
+}
+
+pub fn column_is_gone(table: &str, column: &str) -> ConnectorError {
+    let message =
+        format!("The table {table} no longer has a column \"{column}\" that holds what was delivered.");
+    ConnectorError::new(ErrorKind::Mismatch, message)
+        .with_remedy("Find out who changed it. Restore the column, then reset the export and run it.")
 }
 
 pub fn not_empty(table: &str) -> ConnectorError {

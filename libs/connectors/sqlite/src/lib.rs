@@ -2,6 +2,7 @@
 
 mod catalog;
 mod cells;
+mod compare;
 mod errors;
 mod load;
 #[cfg(test)]
@@ -13,15 +14,17 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use errors::failure;
+use futures::stream::BoxStream;
 use outgate_connector::local::LocalRoots;
 use outgate_connector::tables::{
-    ColumnListing, Inspection, LoadPlan, Receipt, TableDestination, TableListing, TableLoad,
+    ColumnListing, Inspection, LoadPlan, RecallPlan, Receipt, Rows, TableDestination, TableListing, TableLoad,
 };
 use outgate_connector::{ConnectorError, ErrorKind, Result};
-use outgate_gate::Clearance;
+use outgate_gate::{Clearance, Warrant};
 use outgate_model::connection::LocalConfig;
 use outgate_model::export::TableExport;
 use outgate_model::ids::Rid;
+use outgate_model::review::Verification;
 use outgate_sql::address::invalid;
 use outgate_sql::{LOCK_TIMEOUT, check};
 use rusqlite::{Connection, OpenFlags};
@@ -145,5 +148,22 @@ impl TableDestination for Sqlite {
         require_reachable(plan.target.schema.as_deref(), &plan.target.table)?;
         let (this, export, plan) = (self.clone(), cleared.export().clone(), plan.clone());
         Ok(Box::new(blocking(move || load::Load::begin(this.connect(true)?, &export, &plan)).await?))
+    }
+
+    async fn recall(&self, warrant: &Warrant, plan: &RecallPlan) -> Result<()> {
+        let plan = plan.as_load();
+        require_reachable(plan.target.schema.as_deref(), &plan.target.table)?;
+        let (this, export, plan) = (self.clone(), warrant.export().clone(), plan.clone());
+        blocking(move || load::Load::begin(this.connect(false)?, &export, &plan)).await?.finish().await
+    }
+
+    async fn compare(
+        &self,
+        target: &TableExport,
+        schema: &SchemaRef,
+        rows: BoxStream<'static, Result<Rows>>,
+    ) -> Result<Verification> {
+        require_reachable(target.schema.as_deref(), &target.table)?;
+        compare::compare(self, &target.table, schema, rows).await
     }
 }

@@ -64,6 +64,15 @@ impl Load {
         let writer = Writer { db: db.into(), target: target.clone(), columns: shape.targets(target, schema) };
         Ok(Self { writer: writer.into(), progress: Progress::default() })
     }
+
+    pub async fn finish(self) -> Result<()> {
+        self.progress.require_whole()?;
+        let writer = self.writer;
+        blocking(move || {
+            writer.db.lock().execute_batch("COMMIT").map_err(|error| failure_at(error, "the commit"))
+        })
+        .await
+    }
 }
 
 impl Writer {
@@ -121,11 +130,6 @@ impl TableLoad for Load {
     }
 
     async fn commit(self: Box<Self>, _cleared: &Clearance) -> Result<()> {
-        self.progress.require_whole()?;
-        let writer = self.writer;
-        blocking(move || {
-            writer.db.lock().execute_batch("COMMIT").map_err(|error| failure_at(error, "the commit"))
-        })
-        .await
+        self.finish().await
     }
 }

@@ -17,9 +17,10 @@ use outgate_model::place::Place;
 use outgate_proto::{Label, Manifest, ManifestFile};
 use outgate_store::{Db, FileMark, FileQuery, StoreError};
 use pending::Changes;
+pub(crate) use recovery::in_doubt;
 use recovery::reconcile_earlier;
-pub(crate) use transfer::Stored;
 use transfer::Transfer;
+pub(crate) use transfer::{Stored, outgoing, within_reach};
 
 use crate::{Completion, Engine, Failure, PLANNED_PATHS, Pass, Pinned, Result, complete, earlier};
 

@@ -3,14 +3,21 @@
 use std::sync::Arc;
 
 use outgate_connector::files::FileDestination;
-use outgate_model::build::JobRecord;
+use outgate_model::build::{Job, JobRecord};
+use outgate_model::dataset::DataFile;
 use outgate_model::delivery::{DeliveredFile, Delivery, DeliveryStatus};
 use outgate_model::export::ExportConfig;
-use outgate_store::{FileMark, required};
+use outgate_store::{Db, FileMark, required};
 
 use super::pending::unmarked;
-use super::transfer::Transfer;
+use super::transfer::{Transfer, within_reach};
 use crate::{Pass, Result, earlier};
+
+/// The files that a job set out to send, and that are not known to have arrived.
+pub(crate) fn in_doubt(db: &mut Db<'_>, job: &Job) -> Result<Vec<DataFile>> {
+    let Some((view, from)) = job.record.view.as_ref().zip(job.record.baseline) else { return Ok(vec![]) };
+    unmarked(db, &job.target_rid, from, view)
+}
 
 /// `incomplete` is newest first. Only the newest at this address needs a look: it did this for the one before.
 pub(super) async fn reconcile_earlier(
@@ -32,7 +39,7 @@ pub(super) async fn reconcile_earlier(
 }
 
 async fn reconcile(pass: &Pass, delivery: Delivery, destination: &Arc<dyn FileDestination>) -> Result<()> {
-    let (export, engine) = (&pass.pinned.export.rid, pass.engine());
+    let engine = pass.engine();
     let job = engine.read(|db| Ok(required(db.job(&delivery.job_rid)?, &delivery.job_rid)?))?;
     let JobRecord {
         config: Some(ExportConfig::File(config)), view: Some(view), baseline: Some(from), ..
@@ -41,8 +48,8 @@ async fn reconcile(pass: &Pass, delivery: Delivery, destination: &Arc<dyn FileDe
         return Ok(());
     };
     let transfer = Transfer::new(pass, config, view, destination.clone());
-    let in_doubt = engine.read(|db| unmarked(db, export, *from, view))?;
-    let arrived = transfer.find_arrived(&job.rid, transfer.within_reach(&in_doubt), true).await?;
+    let in_doubt = engine.read(|db| in_doubt(db, &job))?;
+    let arrived = transfer.find_arrived(&job.rid, within_reach(&in_doubt, &**destination), true).await?;
     if arrived.is_empty() {
         return Ok(());
     }

@@ -37,6 +37,25 @@ impl FileBody for Stored {
     }
 }
 
+pub(crate) fn outgoing(lake: &Lake, config: &FileExport, file: &DataFile) -> OutgoingFile {
+    OutgoingFile {
+        key: config.key(&file.path),
+        size: file.blob.size,
+        sha256: file.blob.sha256.clone(),
+        crc32c: file.blob.crc32c,
+        body: Arc::new(Stored(lake.clone(), file.blob.clone())),
+    }
+}
+
+/// Those of the unmarked files that an interrupted attempt can have started. Files start in order and are
+/// marked in bounded batches, so they are the first few.
+pub(crate) fn within_reach<'f>(
+    unmarked: &'f [DataFile],
+    destination: &dyn FileDestination,
+) -> &'f [DataFile] {
+    &unmarked[..unmarked.len().min(MARKS_AT_ONCE + 2 * destination.concurrency())]
+}
+
 /// What became of one file.
 enum Done {
     Written(DataFile, Object),
@@ -63,24 +82,12 @@ impl<'a> Transfer<'a> {
     }
 
     fn outgoing(&self, file: &DataFile) -> OutgoingFile {
-        OutgoingFile {
-            key: self.config.key(&file.path),
-            size: file.blob.size,
-            sha256: file.blob.sha256.clone(),
-            crc32c: file.blob.crc32c,
-            body: Arc::new(Stored(self.pass.engine().lake.clone(), file.blob.clone())),
-        }
-    }
-
-    /// Those of the unmarked files that an interrupted attempt can have started. Files start in order and are
-    /// marked in bounded batches, so they are the first few.
-    pub fn within_reach<'f>(&self, unmarked: &'f [DataFile]) -> &'f [DataFile] {
-        &unmarked[..unmarked.len().min(MARKS_AT_ONCE + 2 * self.destination.concurrency())]
+        outgoing(&self.pass.engine().lake, self.config, file)
     }
 
     /// After an earlier attempt of this job.
     pub async fn recover(&mut self, unmarked: &[DataFile]) -> Result<()> {
-        self.reconcile(self.within_reach(unmarked)).await
+        self.reconcile(within_reach(unmarked, &*self.destination)).await
     }
 
     /// Marks those of this job's files that did arrive.

@@ -97,6 +97,8 @@ impl Attempt {
             counts: Counts::default(),
             started_time: db.now()?,
             finished_time: None,
+            exports_enabled_by: connection.enabled_by,
+            recalled: None,
         };
         record_delivery(db, &delivery)
     }

@@ -14,9 +14,9 @@ use outgate_model::delivery::DeliveredFile;
 use outgate_model::export::{ExportState, ParallelLoad, TableExport};
 use outgate_store::{Db, FileMark};
 
-use super::must_finish;
 use super::pending::Selection;
 use super::receipts::{Ledger, mark_of};
+use super::{load_id, must_finish};
 use crate::failure::unreadable;
 use crate::files::made_from;
 use crate::{Failure, Pass, Result};
@@ -163,9 +163,8 @@ impl Loader<'_> {
             end_transaction: self.view.end_transaction_rid.clone(),
             claims: self.config.mode.claims_table(),
         });
-        let job = &self.pass.run.job;
         LoadPlan {
-            id: format!("{}_{}_{part}", job.rid.locator().replace('-', ""), job.fence),
+            id: load_id(&self.pass.run.job, part),
             target: self.config.clone(),
             schema: self.table.schema(),
             emptying: self.selection.emptying,

@@ -10,7 +10,7 @@ use load::Loader;
 use outgate_connector::tables::{Emptying, Inspection, Receipt, TableDestination};
 use outgate_connector::{Destination, ErrorKind};
 use outgate_lake::Table;
-use outgate_model::build::Counts;
+use outgate_model::build::{Counts, Job};
 use outgate_model::dataset::View;
 use outgate_model::error::Problem;
 use outgate_model::export::{
@@ -186,7 +186,7 @@ async fn settle(
     })
 }
 
-async fn read_receipts(
+pub(crate) async fn read_receipts(
     destination: &Arc<dyn TableDestination>,
     config: &TableExport,
 ) -> outgate_connector::Result<Option<Vec<Receipt>>> {
@@ -194,6 +194,10 @@ async fn read_receipts(
         Guarantee::ExactlyOnce => Some(destination.receipts(config).await?),
         Guarantee::AtLeastOnce => None,
     })
+}
+
+pub(crate) fn load_id(job: &Job, part: i64) -> String {
+    format!("{}_{}_{part}", job.rid.locator().replace('-', ""), job.fence)
 }
 
 /// The schema comes from the whole view, so that every run maps columns alike.

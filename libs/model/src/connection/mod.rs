@@ -19,7 +19,7 @@ pub use sftp::SftpConfig;
 use utoipa::ToSchema;
 
 use crate::decision::Approval;
-use crate::ids::Rid;
+use crate::ids::{PrincipalId, Rid};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -52,6 +52,8 @@ crate::records! {
         /// Its secrets are names; their values are stored apart.
         pub config: ConnectionConfig,
         pub exports_enabled: bool,
+        /// The officer who last turned exports on.
+        pub enabled_by: Option<PrincipalId>,
         pub approvals: Vec<Approval>,
     }
 }

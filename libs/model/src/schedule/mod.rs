@@ -8,7 +8,7 @@ mod trigger;
 pub use trigger::{MAX_TRIGGERS, Occurrence, Trigger};
 
 use crate::DateTime;
-use crate::build::BuildOptions;
+use crate::build::{BuildOptions, Task};
 use crate::ids::{PrincipalId, Rid};
 
 crate::named_enum! {
@@ -25,6 +25,8 @@ pub struct Schedule {
     pub display_name: String,
     pub description: Option<String>,
     pub target_rids: Vec<Rid>,
+    #[serde(default)]
+    pub task: Task,
     pub options: BuildOptions,
     /// Without one, it runs only by hand.
     pub trigger: Option<Trigger>,

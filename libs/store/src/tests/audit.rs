@@ -61,3 +61,48 @@ fn filters_narrow_each_other() {
         Ok(())
     });
 }
+
+#[test]
+fn a_search_agrees_with_a_scan_though_the_clock_steps_back() {
+    on_both(|db| {
+        let start = db.now()?;
+        let at = |seconds: i64| start + chrono::TimeDelta::seconds(seconds);
+        let time_of = |number: i64| at(if number % 400 > 390 { number - 300 } else { number });
+        let has = |number: i64| [number % 2 == 0, number % 3 != 0, number % 101 == 0];
+        for number in 1..=1300 {
+            let [by_one, is_denied, is_rare] = has(number);
+            let mut event = event().by(&if by_one { "one" } else { "two" }.into(), "user");
+            event.resources.extend(is_rare.then(|| "rare".to_owned()));
+            db.now = Some(time_of(number));
+            db.audit(if is_denied { event.result(Outcome::Denied) } else { event })?;
+        }
+        for (choice, (from, to)) in
+            (0..16).flat_map(|it| [(0, 2000), (95, 100), (450, 1150)].map(|span| (it, span)))
+        {
+            let [by_one, is_denied, is_rare, newest_first] = [1, 2, 4, 8].map(|bit| choice & bit != 0);
+            let query = AuditQuery {
+                user: by_one.then(|| "one".into()),
+                result: is_denied.then_some(Outcome::Denied),
+                resource: is_rare.then(|| "rare".into()),
+                category: by_one.then_some(Category::DataExport),
+                start_time: Some(at(from)),
+                end_time: Some(at(to)),
+                newest_first,
+            };
+            let matches = |number: &i64| {
+                let is_tagged =
+                    has(*number).into_iter().zip([by_one, is_denied, is_rare]).all(|(is, must)| is || !must);
+                is_tagged && (at(from)..at(to)).contains(&time_of(*number))
+            };
+            let (mut expected, mut found): (Vec<_>, Vec<_>) = ((1..=1300).filter(matches).collect(), vec![]);
+            if newest_first {
+                expected.reverse();
+            }
+            while let page @ [_, ..] = &db.audit_lines(&query, found.last().copied(), 600)?[..] {
+                found.extend(page.iter().map(|line| line.0));
+            }
+            assert_eq!(found, expected, "{query:?}");
+        }
+        Ok(())
+    });
+}

@@ -16,6 +16,7 @@ fn queue(db: &mut Db<'_>, flow: Option<&str>, targets: &[&str]) -> Result<Vec<Jo
         options: Default::default(),
     };
     let step = |target: &&str| Step {
+        task: Default::default(),
         target_rid: (*target).into(),
         flow_rid: flow.map(Rid::from),
         continuous: false,

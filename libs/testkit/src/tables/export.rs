@@ -99,6 +99,13 @@ impl<'a> Export<'a> {
         problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
     }
 
+    /// How many rows are missing, changed and extra.
+    pub async fn differences(&self, batch: &RecordBatch) -> Result<[u64; 3]> {
+        let found = self.store.destination().compare(&self.target, &batch.schema(), rows(batch)).await?;
+        assert_eq!(found.delivered, batch.num_rows() as u64);
+        Ok([found.missing.count, found.changed.count, found.extra.count])
+    }
+
     pub async fn receipts(&self) -> Vec<Receipt> {
         self.store.destination().receipts(&self.target).await.unwrap()
     }

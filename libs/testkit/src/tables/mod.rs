@@ -4,6 +4,7 @@ pub mod checks;
 mod export;
 mod random;
 pub mod receipts;
+pub mod review;
 pub mod transactions;
 pub mod values;
 
@@ -131,6 +132,10 @@ macro_rules! table_conformance {
                 only_ordinary_tables_within_bounds_are_targets
                 names_stay_names
                 exploring_finds_tables_and_columns
+            );
+            $crate::table_tests!(review, $store, $crate::tables::review:
+                a_comparison_finds_each_kind_of_difference
+                a_recall_empties_the_table_unless_another_claims_it
             );
             $crate::table_tests!(values, $store, $crate::tables::values:
                 random_values_of_every_type_arrive_exactly

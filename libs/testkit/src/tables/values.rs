@@ -83,6 +83,16 @@ pub async fn random_values_of_every_type_arrive_exactly(store: &dyn TableStore) 
         export.target.write_method = method;
         let written = export.load(&data).await.unwrap();
         assert_eq!((written.rows, written.values_truncated), (ROWS as u64, 0));
+        if export.differences(&data).await.unwrap() != [0; 3] {
+            for (place, field) in data.schema().fields().iter().enumerate() {
+                assert_eq!(
+                    export.differences(&data.project(&[place]).unwrap()).await.unwrap(),
+                    [0; 3],
+                    "{field}"
+                );
+            }
+            panic!("every column is the same, and the rows are not");
+        }
         for (name, array) in &columns {
             let source = array.data_type();
             let (sent, stored) = (cast(array, &plain(source)), read(store, name, source).await);

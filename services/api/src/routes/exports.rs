@@ -2,13 +2,21 @@ use outgate_app::App;
 use outgate_wire::connections::{
     CreateConnection, Explore, ReplaceConnection, UpdateExportSettings, UpdateSecrets,
 };
-use outgate_wire::exports::{ListExports, ResetExport, SaveExport};
+use outgate_wire::exports::{ListExports, Reason, ResetExport, SaveExport};
 
 use crate::extract::{from_body, from_query};
 use crate::route::{Route, delete, get, post, put};
 
 from_query!(Explore, ListExports);
-from_body!(CreateConnection, ReplaceConnection, UpdateSecrets, UpdateExportSettings, SaveExport, ResetExport);
+from_body!(
+    CreateConnection,
+    ReplaceConnection,
+    UpdateSecrets,
+    UpdateExportSettings,
+    SaveExport,
+    ResetExport,
+    Reason
+);
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -34,6 +42,10 @@ pub(super) fn routes() -> Vec<Route> {
         post("exports/{rid}/start", App::start_export, "Start the export of a stream"),
         post("exports/{rid}/stop", App::stop_export, "Stop an export's jobs"),
         post("exports/{rid}/reset", App::reset_export, "Send everything again, or skip what is pending"),
+        post("exports/{rid}/verify", App::verify_export, "Compare its destination with what it delivered"),
+        post("exports/{rid}/planRecall", App::plan_recall, "Show what a recall would remove"),
+        post("exports/{rid}/recall", App::recall_export, "Stop it, and remove what it delivered"),
+        post("exports/{rid}/release", App::release_export, "Let a recalled export run again"),
         get("exports/{rid}/builds", App::list_export_builds, "List its builds, newest first"),
         get("exports/{rid}/status", App::export_status, "Show how far it has come"),
     ]

@@ -185,6 +185,7 @@ resources! {
     pub struct Schedule {
         pub description: Option<String>,
         pub run: Vec<String>,
+        pub verify: Vec<String>,
         pub trigger: Option<When>,
         pub retries: Option<u32>,
         pub abort_on_failure: Option<bool>,

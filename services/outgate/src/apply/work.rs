@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use outgate_model::build::BuildOptions;
+use outgate_model::build::Task;
 use outgate_model::ids::Rid;
 use outgate_model::import::ImportConfig;
 use outgate_model::query::{DEFAULT_TIME_LIMIT_SECONDS, Placement};
@@ -183,7 +184,12 @@ impl Pass<'_> {
             if let Some(trigger) = &trigger {
                 trigger.check(std::time::SystemTime::now().into()).map_err(anyhow::Error::msg)?;
             }
-            let action = build_of(pass.rids(&[Export, Import, Query, Flow], &it.run)?);
+            let (task, names) = match (&it.run[..], &it.verify[..]) {
+                (run, []) => (Task::Run, run),
+                ([], verify) => (Task::Verify, verify),
+                _ => anyhow::bail!("A schedule has `run` or `verify`, not both. Make it two schedules."),
+            };
+            let action = build_of(pass.rids(&[Export, Import, Query, Flow], names)?);
             let new = SaveSchedule {
                 display_name: Some(place.name.clone()),
                 description: it.description.clone(),
@@ -195,6 +201,7 @@ impl Pass<'_> {
                 },
                 trigger,
                 scope_mode: None,
+                task: Some(task),
             };
             let old: Option<schedules::Schedule> = pass.fetch(place)?;
             let (paused, api) = (old.as_ref().is_some_and(|old| old.paused), pass.api);

@@ -45,7 +45,7 @@ pub fn is_rid(text: &str) -> bool {
 
 /// Whether the id is of something that has no name, such as a job.
 pub fn is_nameless(id: &str) -> bool {
-    matches!(id.split('.').nth(3), Some("transaction" | "build" | "job" | "enrollment" | "view"))
+    matches!(id.split('.').nth(3), Some("transaction" | "build" | "job" | "enrollment" | "view" | "request"))
 }
 
 /// The route under which resources of one kind lie.

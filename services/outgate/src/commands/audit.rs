@@ -1,4 +1,4 @@
-//! The audit log and the deliveries.
+//! The audit log.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, BufWriter, Write};
@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use outgate_model::DateTime;
-use outgate_model::audit::{Category, Checkpoint, Outcome};
-use outgate_model::resource::ResourceKind::{Connection, Dataset, Export, Stream};
-use outgate_wire::audit::{AuditFilter, DeliveryFilter};
+use outgate_model::audit::{AuditFeed, Category, Checkpoint, Outcome};
+use outgate_model::ids::Rid;
+use outgate_model::resource::ResourceKind::{Dataset, Stream};
+use outgate_wire::audit::{AuditFilter, CreateAuditFeed};
 use serde_json::Value;
 
-use crate::client::{Client, Directory, is_rid, segment, with_query};
+use crate::client::{Client, Directory, is_rid, with_query};
+use crate::failure::usage;
 use crate::options::{named, read_text, time};
 use crate::output::{self, Printer};
 use crate::verify::Verify;
@@ -21,14 +23,38 @@ use crate::verify::Verify;
 pub enum Command {
     /// Lists the latest events, oldest first
     List(ListEvents),
-    /// Downloads the log as JSON Lines and, if asked, a signed checkpoint and the public key
+    /// Downloads the log as JSON Lines or CSV and, if asked, a signed checkpoint and the public key
     Export(ExportLog),
     /// Checks a downloaded log; needs no server
     Verify(Verify),
+    /// Keeps a copy of the log, with checkpoints, in a dataset or stream that exports can send on
+    #[command(subcommand)]
+    Feed(FeedCommand),
+}
+
+#[derive(Subcommand)]
+pub enum FeedCommand {
+    /// Creates the dataset or stream, and fills it from the first event on
+    Create {
+        name: String,
+        /// The marking that it carries, so that only its members can read the log there
+        #[arg(long, value_name = "NAME")]
+        marking: String,
+        /// Makes a stream, for Kafka, in place of a dataset
+        #[arg(long)]
+        as_stream: bool,
+        /// How often new events are added; 60 by default
+        #[arg(long, value_name = "N")]
+        interval_seconds: Option<u32>,
+    },
+    /// Lists the feeds
+    List,
+    /// Adds nothing more to a feed. What it holds stays
+    Stop { name: String },
 }
 
 #[derive(Args)]
-pub struct ListEvents {
+pub struct Filter {
     /// Only what this user did
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
@@ -47,6 +73,12 @@ pub struct ListEvents {
     /// Only events before this time
     #[arg(long, value_name = "TIME", value_parser = time)]
     until: Option<DateTime>,
+}
+
+#[derive(Args)]
+pub struct ListEvents {
+    #[command(flatten)]
+    filter: Filter,
     /// The most to list
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: usize,
@@ -63,39 +95,11 @@ pub struct ExportLog {
     /// Where the public key goes. If the file exists, the server's key must be the one in it
     #[arg(long, value_name = "FILE")]
     public_key: Option<PathBuf>,
-}
-
-#[derive(Subcommand)]
-pub enum DeliveryCommand {
-    /// Lists deliveries, newest first
-    List(ListDeliveries),
-    /// Lists the files that one delivery wrote, removed or read rows from
-    Files {
-        /// The job's id, from `outgate delivery list`
-        job: String,
-    },
-}
-
-#[derive(Args)]
-pub struct ListDeliveries {
-    /// Only data that carried this marking then, or carries it today
-    #[arg(long, value_name = "NAME")]
-    marking: Option<String>,
-    /// Only this dataset or stream
-    #[arg(long, value_name = "NAME")]
-    dataset: Option<String>,
-    /// Only to this connection
-    #[arg(long, value_name = "NAME")]
-    connection: Option<String>,
-    /// Only by this export
-    #[arg(long, value_name = "NAME")]
-    export: Option<String>,
-    /// Only those that today's labels, approvals and rules would refuse
-    #[arg(long)]
-    out_of_policy: Option<bool>,
-    /// The most to list
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    limit: usize,
+    /// Writes CSV for a spreadsheet, which cannot be verified
+    #[arg(long, conflicts_with = "checkpoint")]
+    csv: bool,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 impl Command {
@@ -104,6 +108,7 @@ impl Command {
             Self::List(command) => command.run(api, out),
             Self::Export(command) => command.run(api, out),
             Self::Verify(command) => command.run(out),
+            Self::Feed(command) => command.run(api, out),
         }
     }
 }
@@ -122,17 +127,23 @@ fn id_of_anything(api: &Client, text: String) -> Result<String> {
     }
 }
 
-impl ListEvents {
-    fn run(self, api: &Client, out: Printer) -> Result<()> {
-        let filter = AuditFilter {
+impl Filter {
+    fn resolve(self, api: &Client) -> Result<AuditFilter> {
+        Ok(AuditFilter {
             user: self.user,
             resource: self.resource.map(|text| id_of_anything(api, text)).transpose()?,
             category: self.category,
             result: self.result,
             start_time: self.since,
             end_time: self.until,
-            newest_first: Some(true),
-        };
+            newest_first: None,
+        })
+    }
+}
+
+impl ListEvents {
+    fn run(self, api: &Client, out: Printer) -> Result<()> {
+        let filter = AuditFilter { newest_first: Some(true), ..self.filter.resolve(api)? };
         let mut events = api.list_latest(&with_query("audit/events", &filter)?, self.limit)?;
         events.reverse();
         out.json(&events)?;
@@ -157,6 +168,12 @@ fn cannot_write(path: &Path) -> String {
 
 impl ExportLog {
     fn run(self, api: &Client, out: Printer) -> Result<()> {
+        let filter = self.filter.resolve(api)?;
+        if self.checkpoint.is_some() && filter != AuditFilter::default() {
+            return Err(usage(
+                "A checkpoint proves only the whole log. Leave out the filters, or --checkpoint.",
+            ));
+        }
         // Taken first, so that the log holds all that it covers.
         let checkpoint: Checkpoint = api.get("audit/checkpoint")?;
         match &self.public_key {
@@ -172,7 +189,9 @@ impl ExportLog {
         }
         // It ends where the checkpoint does, so that every line is proved.
         let lines = if self.checkpoint.is_some() { checkpoint.sequence.try_into()? } else { usize::MAX };
-        let log = BufReader::new(api.download("audit/log")?);
+        let log = BufReader::new(
+            api.download(&with_query(if self.csv { "audit/log.csv" } else { "audit/log" }, &filter)?)?,
+        );
         let mut log = log.split(b'\n').take(lines).map(|line| line.context("The download broke off"));
         match &self.log {
             Some(path) => {
@@ -193,48 +212,37 @@ impl ExportLog {
     }
 }
 
-impl DeliveryCommand {
-    pub fn run(self, api: &Client, out: Printer) -> Result<()> {
+impl FeedCommand {
+    fn run(self, api: &Client, out: Printer) -> Result<()> {
         match self {
-            Self::List(command) => command.run(api, out),
-            Self::Files { job } => {
-                let files: Vec<Value> = api.list(&format!("deliveries/{}/files", segment(&job)?))?;
+            Self::Create { name, marking, as_stream, interval_seconds } => {
+                let (folder, name) = api.place(&name)?;
+                let request = CreateAuditFeed {
+                    name,
+                    parent_folder_rid: folder.unwrap_or_else(Rid::root),
+                    marking_id: api.id(&[Directory::Marking], &marking)?,
+                    is_stream: as_stream,
+                    interval_seconds,
+                };
+                let feed: AuditFeed = api.post("audit/feeds", &request)?;
+                let word = api.word_for(&feed.rid);
+                let next = format!("outgate export create NAME --dataset {word} --to CONNECTION");
+                out.done(&feed, format_args!("Created the feed {word}. To send it on, begin with: {next}"))
+            }
+            Self::List => {
                 let columns = [
-                    ("PATH", "/path"),
-                    ("BYTES", "/sizeBytes"),
-                    ("REMOVED", "/removed"),
-                    ("SHA-256", "/sha256"),
+                    ("PATH", "@/rid"),
+                    ("STREAM", "/isStream"),
+                    ("EVERY (S)", "/intervalSeconds"),
+                    ("UP TO", "/sequence"),
                 ];
-                out.table(api, &files, &columns)
+                out.table(api, &api.list::<Value>("audit/feeds")?, &columns)
+            }
+            Self::Stop { name } => {
+                let feed = api.resource(&[Dataset, Stream], &name)?;
+                api.delete(&format!("audit/feeds/{}", feed.rid))?;
+                out.done(&feed, format_args!("Nothing more is added to {}.", feed.path))
             }
         }
-    }
-}
-
-impl ListDeliveries {
-    fn run(self, api: &Client, out: Printer) -> Result<()> {
-        let rid = |kinds: &[_], name: Option<String>| match name {
-            Some(name) if !is_rid(&name) => api.resource(kinds, &name).map(|found| Some(found.rid)),
-            id => Ok(id.map(Into::into)),
-        };
-        let filter = DeliveryFilter {
-            marking_id: self.marking.map(|name| api.id(&[Directory::Marking], &name)).transpose()?,
-            dataset_rid: rid(&[Dataset, Stream], self.dataset)?,
-            connection_rid: rid(&[Connection], self.connection)?,
-            export_rid: rid(&[Export], self.export)?,
-            out_of_policy: self.out_of_policy,
-        };
-        let columns = [
-            ("STARTED", "/startedTime"),
-            ("DATA", "@/datasetRid"),
-            ("TO", "@/connectionRid"),
-            ("TARGET", "/target"),
-            ("STATUS", "/status"),
-            ("FILES", "/counts/filesWritten"),
-            ("ROWS", "/counts/rowsWritten"),
-            ("OUT OF POLICY", "/outOfPolicy"),
-            ("JOB", "/jobRid"),
-        ];
-        out.table(api, &api.list_latest(&with_query("deliveries", &filter)?, self.limit)?, &columns)
     }
 }

@@ -108,7 +108,11 @@ impl Command {
 
 impl Run {
     pub fn run(self, api: &Client, out: Printer, kind: ResourceKind) -> Result<()> {
-        let build = api.act(&format!("{}/run", route(kind, &api.rid(kind, &self.name)?)))?;
+        self.start(api, out, kind, "run")
+    }
+
+    pub fn start(self, api: &Client, out: Printer, kind: ResourceKind, action: &str) -> Result<()> {
+        let build = api.act(&format!("{}/{action}", route(kind, &api.rid(kind, &self.name)?)))?;
         self.wait.follow(api, out, &build)
     }
 }
@@ -144,6 +148,7 @@ fn history(api: &Client, out: Printer, route: &str, limit: usize, target: Option
     let columns = [
         ("QUEUED", "/job/createdTime"),
         ("WHAT", "/job/targetName"),
+        ("TASK", "/job/task"),
         ("BY", "/by"),
         ("STATUS", "/job/jobStatus"),
         ("FILES", "/job/filesWritten"),

@@ -181,6 +181,7 @@ fn show(api: &Client, out: Printer, connection: &Connection) -> Result<()> {
         ("KIND", "/label/kind"),
         ("APPROVED BY", "@/approvedBy"),
         ("AT", "/approvedTime"),
+        ("UNTIL", "/expiresTime"),
     ];
     out.table(api, &settings.approvals, &columns)
 }

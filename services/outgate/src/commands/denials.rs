@@ -2,9 +2,11 @@
 
 use outgate_model::decision::{Denial, DenialReason};
 use outgate_model::label::{Label, describe_path};
+use outgate_model::resource::ResourceKind;
+use outgate_wire::connections::Connection;
 use outgate_wire::exports::Export;
 
-use crate::client::Client;
+use crate::client::{Client, route};
 use crate::failure::Failure;
 use crate::output::{argument, quote};
 
@@ -17,10 +19,18 @@ pub fn of_export(api: &Client, export: &Export, denials: &[Denial]) -> anyhow::E
 
     let has = |reason| denials.iter().filter(move |denial| denial.reason == reason);
     let unlisted = has(DenialReason::LabelNotExportable).filter_map(|denial| denial.label.as_ref());
-    let options: String = unlisted.map(|label| format!(" --{} {}", label.kind, word(label))).collect();
+    let options: Vec<_> = unlisted.map(|label| format!(" --{} {}", label.kind, word(label))).collect();
     let mut commands = vec![];
     if !options.is_empty() || has(DenialReason::ExportsDisabled).next().is_some() {
-        commands.push(format!("connection allow {connection}{options}"));
+        let found = api.get::<Connection>(&route(ResourceKind::Connection, &export.connection_rid));
+        if found.is_ok_and(|found| found.export_settings.approvals_required) {
+            let each = if options.is_empty() { &[String::new()][..] } else { &options };
+            commands.extend(
+                each.iter().map(|option| format!("request create {connection}{option} --reason WHY")),
+            );
+        } else {
+            commands.push(format!("connection allow {connection}{}", options.concat()));
+        }
     }
     for denial in denials {
         let user = quote(denial.username.as_deref().unwrap_or("USER"));
@@ -33,6 +43,7 @@ pub fn of_export(api: &Client, export: &Export, denials: &[Denial]) -> anyhow::E
                 format!("connection grant {connection} {user} --role editor")
             }
             (DenialReason::UserDeleted, _) => format!("export update {name}"),
+            (DenialReason::Recalled, _) => format!("export release {name}"),
             _ => continue,
         });
     }

@@ -7,14 +7,15 @@ use outgate_model::ids::Rid;
 use outgate_model::resource::ResourceKind::{self, Dataset, Export as KIND, Stream};
 use outgate_wire::builds::{Build, JobReport};
 use outgate_wire::connections::Connection;
-use outgate_wire::exports::{Export, ExportStatus, Plan, ResetExport, ResetOutcome, SaveExport};
+use outgate_wire::exports::{Export, ExportStatus, Plan, Reason, ResetExport, ResetOutcome, SaveExport};
 use serde_json::{Value, json};
 
 use super::builds::{self, History, Run};
 use super::export_options::ExportOptions;
+use super::recalls::Recalling;
 use super::resources::{self, Sharing};
 use super::{denials, report};
-use crate::client::{Client, route};
+use crate::client::{Client, is_rid, route};
 use crate::output::{Printer, count, warn, warn_all};
 
 /// How many of a plan's paths are shown without --json.
@@ -66,6 +67,22 @@ pub enum Command {
         /// Skips what is pending instead
         #[arg(long)]
         to_current: bool,
+    },
+    /// Compares its destination with what it delivered, and fails if they differ
+    Verify(Run),
+    /// Shows what can be taken back of all that it delivered and, with --yes, removes that; for officers
+    Recall {
+        /// Its name or, if it has been deleted, its id
+        name: String,
+        #[command(flatten)]
+        options: Recalling,
+    },
+    /// Lets a recalled export run again; for officers
+    Release {
+        name: String,
+        /// Why, for the audit log
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
     },
     /// Lists its runs, newest first
     History(History),
@@ -157,6 +174,18 @@ impl Command {
                     },
                 )
             }
+            Self::Verify(command) => command.start(api, out, KIND, "verify"),
+            Self::Recall { name, options } => {
+                let rid = if is_rid(&name) { name.into() } else { api.rid(KIND, &name)? };
+                options.run(api, out, &[rid], vec![])
+            }
+            Self::Release { name, reason } => {
+                api.post::<Value>(&at(&name, "release")?, &Reason { reason })?;
+                out.done(
+                    &api.get::<Value>(&at(&name, "status")?)?,
+                    "Released. It can run again, if the gate allows it.",
+                )
+            }
             Self::History(command) => command.run(api, out, KIND),
             Self::Delete { name } => resources::delete(api, out, KIND, &name),
             Self::Sharing(command) => command.run(api, out, KIND),
@@ -229,6 +258,7 @@ fn status(api: &Client, out: Printer, status: &ExportStatus) -> Result<()> {
     let stream = status.stream.as_ref();
     let shown = json!({
         "running": status.running,
+        "recalled": status.hold.as_ref().map(|hold| json!({ "by": hold.recalled_by, "at": hold.recalled_time, "reason": hold.reason })),
         "pendingTransactions": stream.is_none().then_some(status.pending_transactions),
         "lag": stream.map(|stream| stream.lag),
         "recordsSkipped": stream.map(|stream| stream.records_skipped),

@@ -136,6 +136,7 @@ impl Save {
                 action: build_of(vec![import.rid.clone()]),
                 trigger,
                 scope_mode: None,
+                task: None,
             };
             api.save::<Value>(Schedule, None, &schedule)?;
             out.say(format_args!("Created the schedule {name}-schedule."))?;

@@ -6,6 +6,7 @@ mod changes;
 mod connection_options;
 mod connections;
 mod datasets;
+mod deliveries;
 mod denials;
 mod export_options;
 mod exports;
@@ -21,13 +22,16 @@ mod publish;
 mod put;
 mod queries;
 mod query_options;
+mod recalls;
 mod records;
 mod report;
+mod requests;
 mod resources;
 mod schedules;
 mod streams;
 mod tail;
 mod treasure_data;
+mod what_if;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -97,7 +101,13 @@ pub enum Command {
     Audit(audit::Command),
     /// The record of what left, and where it went
     #[command(subcommand)]
-    Delivery(audit::DeliveryCommand),
+    Delivery(deliveries::Command),
+    /// Asks for a label to be exportable on a connection, and answers those who ask
+    #[command(subcommand)]
+    Request(requests::Command),
+    /// Shows which exports a change would stop, and which deliveries it would put out of policy
+    #[command(subcommand)]
+    WhatIf(what_if::Command),
 }
 
 impl Command {
@@ -124,6 +134,8 @@ impl Command {
             Self::Whoami => api.me().and_then(|me| out.done(&me, &me.username)),
             Self::Audit(command) => command.run(api, out),
             Self::Delivery(command) => command.run(api, out),
+            Self::Request(command) => command.run(api, out),
+            Self::WhatIf(command) => command.run(api, out),
         }
     }
 }

@@ -2,15 +2,16 @@
 
 use anyhow::{Result, anyhow};
 use indicatif::HumanBytes;
-use outgate_model::build::{BuildStatus, Counts, JobStatus};
+use outgate_model::build::{BuildStatus, Counts, JobStatus, Task};
 use outgate_model::decision::Denial;
+use outgate_model::export::ExportConfig;
 use outgate_wire::builds::{BuildReport, JobReport};
 use serde_json::json;
 
-use super::{denials, exports};
+use super::{denials, exports, recalls};
 use crate::client::Client;
 use crate::failure::Failure;
-use crate::output::{Printer, count, warn_all};
+use crate::output::{Printer, count, printable, warn_all};
 
 pub fn name(job: &JobReport) -> &str {
     job.target_name.as_deref().unwrap_or("(hidden)")
@@ -22,7 +23,9 @@ pub fn conclude(api: &Client, out: Printer, report: &BuildReport) -> Result<()> 
     let mut failures = vec![];
     for job in &report.jobs {
         warn_all(&job.warnings);
+        findings(out, job)?;
         match job.job_status {
+            JobStatus::Succeeded if job.task == Task::Recall => {}
             JobStatus::Succeeded => out.say(format_args!("{}: {}.", name(job), achievement(job)))?,
             JobStatus::DidNotRun => out.say(format_args!("{}: did not run.", name(job)))?,
             JobStatus::Failed => failures.push(failure(api, job)),
@@ -50,7 +53,28 @@ pub fn conclude(api: &Client, out: Printer, report: &BuildReport) -> Result<()> 
     Err(last)
 }
 
+/// What a verification or a recall found.
+fn findings(out: Printer, job: &JobReport) -> Result<()> {
+    if let Some(found) = &job.verification {
+        for (word, found) in
+            [("missing", &found.missing), ("changed", &found.changed), ("extra", &found.extra)]
+        {
+            found.names.iter().try_for_each(|name| out.say(format_args!("{word}: {}", printable(name))))?;
+        }
+        if !found.unchecked_columns.is_empty() {
+            out.say(format_args!("Not compared: {}.", found.unchecked_columns.join(", ")))?;
+        }
+    }
+    job.recall
+        .iter()
+        .try_for_each(|recall| out.say(format_args!("{}:{}", name(job), recalls::describe(recall, true))))
+}
+
 fn achievement(job: &JobReport) -> String {
+    if let Some(found) = &job.verification {
+        let noun = if matches!(job.config, Some(ExportConfig::Table(_))) { "row" } else { "object" };
+        return format!("verified {}, and found no difference", count(found.delivered, noun));
+    }
     let Counts { files_written, files_removed, rows_written, bytes_written, .. } = job.counts;
     let sent = match (&job.config, &job.query) {
         _ if let Some(import) = &job.import => match (&import.output_transaction_rid, rows_written) {
@@ -119,6 +143,7 @@ pub fn show(api: &Client, out: Printer, report: &BuildReport) -> Result<()> {
         let shown = json!({
             "job": job.rid,
             "of": job.target_rid,
+            "task": (job.task != Task::Run).then_some(job.task),
             "status": job.job_status,
             "phase": job.phase,
             "data": job.dataset_rid,
@@ -141,6 +166,7 @@ pub fn show(api: &Client, out: Printer, report: &BuildReport) -> Result<()> {
         });
         out.say("")?;
         out.fields(api, &shown)?;
+        findings(out, job)?;
         job.import.iter().flat_map(|import| &import.notes).try_for_each(|note| out.say(note))?;
         job.warnings.iter().try_for_each(|warning| out.say(format_args!("warning: {warning}")))?;
         job.error.iter().try_for_each(|error| out.say(format_args!("{}: {error}", error.error_name)))?;

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use chrono_tz::Tz;
 use clap::{Args, Subcommand};
 use outgate_model::DateTime;
+use outgate_model::build::Task;
 use outgate_model::resource::ResourceKind::{self, Export, Flow, Import, Query, Schedule as KIND};
 use outgate_model::schedule::{SkipReason, Trigger};
 use outgate_wire::builds::{BuildTarget, CreateBuild};
@@ -61,6 +62,9 @@ pub struct Save {
     /// An export, query or flow that it starts; repeatable
     #[arg(long, value_name = "NAME")]
     run: Vec<String>,
+    /// An export that it verifies; repeatable
+    #[arg(long, value_name = "NAME", conflicts_with = "run")]
+    verify: Vec<String>,
     /// What it is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
@@ -114,6 +118,7 @@ impl Command {
                 let rows: Vec<_> = schedules.iter().map(|schedule| summary(api, schedule)).collect();
                 let columns = [
                     ("PATH", "@/rid"),
+                    ("TASK", "/task"),
                     ("RUNS", "@/runs"),
                     ("WHEN", "/when"),
                     ("PAUSED", "/paused"),
@@ -206,6 +211,7 @@ fn summary(api: &Client, schedule: &Schedule) -> Value {
     json!({
         "rid": schedule.rid,
         "description": schedule.description,
+        "task": schedule.task,
         "runs": target_rids,
         "as": schedule.updated_by,
         "when": describe(schedule.trigger.as_ref(), &|id| api.name_of(id)),
@@ -251,8 +257,11 @@ impl Save {
     }
 
     fn save(&self, api: &Client, old: Option<Schedule>) -> Result<Schedule> {
-        let (trigger, target_rids) =
-            (self.trigger(api)?, api.rids(&[Export, Import, Query, Flow], &self.run)?);
+        let (task, target_rids) = match self.verify.is_empty() {
+            true => (Task::Run, api.rids(&[Export, Import, Query, Flow], &self.run)?),
+            false => (Task::Verify, api.rids(&[Export], &self.verify)?),
+        };
+        let (trigger, task) = (self.trigger(api)?, (!target_rids.is_empty()).then_some(task));
         let old_rid = old.as_ref().map(|old| old.rid.clone());
         let base = match (old, target_rids.first()) {
             (Some(old), _) => resave::schedule(old),
@@ -272,6 +281,7 @@ impl Save {
                     action: build_of(vec![]),
                     trigger: None,
                     scope_mode: None,
+                    task: None,
                 }
             }
         };
@@ -287,6 +297,10 @@ impl Save {
         };
         let (description, trigger) =
             (self.description.clone().or(base.description), trigger.or(base.trigger));
-        api.save(KIND, old_rid.as_ref(), &SaveSchedule { action, description, trigger, ..base })
+        api.save(
+            KIND,
+            old_rid.as_ref(),
+            &SaveSchedule { action, description, trigger, task: task.or(base.task), ..base },
+        )
     }
 }

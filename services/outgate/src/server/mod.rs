@@ -44,6 +44,9 @@ pub struct Storage {
     #[arg(long, value_name = "N", default_value_t = DEFAULT_LEASE_SECONDS)]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     lease_seconds: u64,
+    /// Lets exports be enabled, and labels listed, only by a request that someone else approves
+    #[arg(long)]
+    require_approvals: bool,
 }
 
 #[derive(Args)]
@@ -83,6 +86,7 @@ impl Default for Storage {
             local_root: vec![],
             policy_dir: None,
             lease_seconds: DEFAULT_LEASE_SECONDS,
+            require_approvals: false,
         }
     }
 }
@@ -107,6 +111,7 @@ impl Storage {
             database_url: self.database_url,
             policy_dir: self.policy_dir,
             lease: Duration::from_secs(self.lease_seconds),
+            requires_approvals: self.require_approvals,
         };
         Ok(App::open(settings, Arc::new(connectors::BuiltIn(roots)), runtime.clone())?)
     }

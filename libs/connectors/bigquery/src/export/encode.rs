@@ -135,8 +135,8 @@ impl Encoder {
         Ok(Self { routes, plain, staged, parquet, written: Written::default() })
     }
 
-    /// Returns the bytes that are ready.
-    pub fn write(&mut self, Rows { file, offset, batch }: &Rows) -> Result<Vec<u8>> {
+    /// The columns as they are staged, one for each route.
+    pub fn convert(&mut self, Rows { file, offset, batch }: &Rows) -> Result<Vec<ArrayRef>> {
         let place = |row: usize| format!("In row {} of {file}", offset + row as u64 + 1);
         let batch = conform_batch(batch, &self.plain, &place).map_err(bad_value)?;
         let mut columns = vec![];
@@ -174,8 +174,13 @@ impl Encoder {
                 }
             });
         }
-        let first = self.written.rows as i64;
-        self.written.rows += batch.num_rows() as u64;
+        Ok(columns)
+    }
+
+    /// Returns the bytes that are ready.
+    pub fn write(&mut self, rows: &Rows) -> Result<Vec<u8>> {
+        let (mut columns, first) = (self.convert(rows)?, self.written.rows as i64);
+        self.written.rows += rows.batch.num_rows() as u64;
         columns.push(Arc::new(Int64Array::from_iter_values(first..self.written.rows as i64)));
         self.parquet
             .write(&RecordBatch::try_new(self.staged.clone(), columns).map_err(fault)?)

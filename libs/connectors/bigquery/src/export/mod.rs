@@ -1,6 +1,7 @@
 //! One load: Parquet goes into a staging table that expires, and one transaction then moves it into the table.
 
 mod commit;
+pub mod compare;
 mod encode;
 pub mod receipts;
 pub mod survey;
@@ -165,6 +166,12 @@ impl Load {
         Err(self.explain(error))
     }
 
+    pub async fn finish(mut self) -> Result<()> {
+        let outcome = self.publish().await;
+        self.unstage().await;
+        outcome
+    }
+
     /// If that fails, the table expires, or the export's next run removes it.
     async fn unstage(&mut self) {
         if std::mem::take(&mut self.is_staged) {
@@ -183,10 +190,8 @@ impl TableLoad for Load {
         written
     }
 
-    async fn commit(mut self: Box<Self>, _: &Clearance) -> Result<()> {
-        let outcome = self.publish().await;
-        self.unstage().await;
-        outcome
+    async fn commit(self: Box<Self>, _: &Clearance) -> Result<()> {
+        self.finish().await
     }
 }
 

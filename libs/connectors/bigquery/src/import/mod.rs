@@ -19,12 +19,10 @@ use rows::as_json_lines;
 
 use crate::Bigquery;
 use crate::client::{Client, fields_of};
-use crate::jobs::{JobId, Page};
+use crate::jobs::{JobId, PAGE_ROWS, Page};
 use crate::names::{TEMPORARY, compact};
 
 const ACTION: &str = "run the query";
-/// BigQuery also ends a page at about 10 MB.
-const PAGE_ROWS: usize = 50_000;
 
 /// How the names of a job's BigQuery jobs, tables and folders start.
 fn prefix(reader: Reader<'_>) -> String {

@@ -1,7 +1,5 @@
 //! Rewrites a page of rows as JSON Lines, which is how BigQuery extracts them.
 
-use arrow::compute::kernels::cast_utils::parse_decimal;
-use arrow::datatypes::Decimal128Type;
 use chrono::DateTime;
 use google_cloud_bigquery_v2::model::TableFieldSchema;
 use outgate_connector::Result;
@@ -9,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::export::types::{is_repeated, type_of};
-use crate::jobs::{Cell, Row, unreadable_rows};
+use crate::jobs::{Cell, Row, micros, unreadable_rows};
 
 pub fn as_json_lines(rows: &[&RawValue], fields: &[TableFieldSchema]) -> Result<Vec<u8>> {
     let mut out = String::new();
@@ -82,11 +80,8 @@ fn value(cell: &Cell, field: &TableFieldSchema, out: &mut String) -> Option<()> 
     Some(())
 }
 
-/// From whole microseconds or, where BigQuery has not heeded the request for those, from seconds such as `1.7E9`.
 fn instant(text: &str) -> Option<String> {
-    let micros =
-        text.parse().ok().or_else(|| parse_decimal::<Decimal128Type>(text, 38, 6).ok()?.try_into().ok())?;
-    Some(DateTime::from_timestamp_micros(micros)?.format("%Y-%m-%d %H:%M:%S%.6f UTC").to_string())
+    Some(DateTime::from_timestamp_micros(micros(text)?)?.format("%Y-%m-%d %H:%M:%S%.6f UTC").to_string())
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! Reading the audit chain.
 
+mod feeds;
+mod spreadsheet;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use ed25519_dalek::Signer;
-use futures::{StreamExt, stream};
+use futures::stream::{self, BoxStream, StreamExt};
 use outgate_gate::Action;
 use outgate_model::audit::{Category, ChainedEvent, Checkpoint};
 use outgate_model::people::PrincipalType;
@@ -65,6 +68,24 @@ impl App {
 
     /// The log ends with the event of this download, so a checkpoint taken just before or after it fits.
     pub fn audit_log(&self, actor: &Actor, filter: AuditFilter) -> Result<Download> {
+        let write =
+            |lines: Vec<String>| Ok(lines.into_iter().map(|line| line + "\n").collect::<String>().into());
+        let body = self.audit_chunks(actor, filter, write)?;
+        Ok(Download { content_type: "application/x-ndjson", size: None, body })
+    }
+
+    pub fn audit_log_as_csv(&self, actor: &Actor, filter: AuditFilter) -> Result<Download> {
+        let rows = self.audit_chunks(actor, filter, spreadsheet::rows)?;
+        let body = stream::iter([Ok(Bytes::from_static(spreadsheet::HEADER.as_bytes()))]).chain(rows).boxed();
+        Ok(Download { content_type: "text/csv; charset=utf-8", size: None, body })
+    }
+
+    fn audit_chunks(
+        &self,
+        actor: &Actor,
+        filter: AuditFilter,
+        write: fn(Vec<String>) -> Result<Bytes>,
+    ) -> Result<BoxStream<'static, Result<Bytes>>> {
         let op = Op::new("downloadAuditLog", Category::MetaDataLoad).with("filter", &filter);
         let (query, last) =
             self.write(actor, op, |s| Ok((s.audit_query(filter)?, s.db.audit_head()?.0 + 1)))?;
@@ -75,13 +96,11 @@ impl App {
                 let mut lines =
                     store.read(|db| db.audit_lines(&query, Some(after.min(last + 1)), LINES_AT_ONCE))?;
                 lines.retain(|(sequence, _)| *sequence <= last);
-                let next = lines.last().map(|(sequence, _)| *sequence);
-                Ok(next.map(|next| {
-                    (Bytes::from(lines.into_iter().map(|(_, line)| line + "\n").collect::<String>()), next)
-                }))
+                let Some(next) = lines.last().map(|(sequence, _)| *sequence) else { return Ok(None) };
+                Ok(Some((write(lines.into_iter().map(|(_, line)| line).collect())?, next)))
             })
         });
-        Ok(Download { content_type: "application/x-ndjson", size: None, body: body.boxed() })
+        Ok(body.boxed())
     }
 
     pub fn audit_checkpoint(&self, actor: &Actor) -> Result<Checkpoint> {
@@ -89,12 +108,16 @@ impl App {
             s.require_enrollment(Action::Audit)?;
             Ok(s.db.audit_head()?)
         })?;
+        Ok(self.sign(sequence, hash))
+    }
+
+    fn sign(&self, sequence: i64, hash: String) -> Checkpoint {
         let signature = self.audit_key.sign(Checkpoint::signed_text(sequence, &hash).as_bytes());
-        Ok(Checkpoint {
+        Checkpoint {
             sequence,
             hash,
             signature: BASE64_STANDARD.encode(signature.to_bytes()),
             public_key: BASE64_STANDARD.encode(self.audit_key.verifying_key().as_bytes()),
-        })
+        }
     }
 }
