@@ -56,11 +56,11 @@ def fill(server: Server, events: int) -> None:
 def filters(events: int) -> dict[str, Json]:
     middle = {"startTime": at(events // 2).isoformat(), "endTime": at(events // 2 + 20_000).isoformat()}
     return {
-        "a user": {"user": "user-7", "newestFirst": True},
+        "a user": {"user": "user-7", "newestFirst": "true"},
         "a rare resource and a common result": {"resource": "rare", "result": "SUCCESS"},
         "a user, a category and a result": {"user": "user-7", "category": "dataExport", "result": "SUCCESS"},
         "a result and a time": {"result": "DENIED", **middle},
-        "a time": {"newestFirst": True, **middle},
+        "a time": {"newestFirst": "true", **middle},
     }
 
 
