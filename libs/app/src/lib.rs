@@ -18,10 +18,12 @@ mod imports;
 mod lineage;
 mod objects;
 mod open;
+mod overview;
 mod paging;
 mod queries;
 mod schedules;
 mod session;
+mod sign_in;
 mod streams;
 mod worker;
 
@@ -29,6 +31,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use admin::Change;
+pub use audit::proof;
 use bytes::Bytes;
 use ed25519_dalek::SigningKey;
 pub use error::{Error, Result};
@@ -36,6 +39,8 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 pub use open::{OpenError, Settings};
 use outgate_engine::Engine;
 use outgate_model::ids::PrincipalId;
+use outgate_oidc::Provider;
+pub use sign_in::{Proof, VISIT_LASTS};
 use tokio::runtime::Handle;
 
 /// How soon a process notices what another one did.
@@ -49,9 +54,10 @@ pub struct App {
     audit_key: Arc<SigningKey>,
     is_first_start: bool,
     requires_approvals: bool,
+    provider: Option<Arc<Provider>>,
 }
 
-/// A user who has signed in. Only [`App::authenticate`] makes one.
+/// A user who has signed in. Only [`App::authenticate`] and [`App::visitor`] make one.
 #[derive(Debug, Clone)]
 pub struct Actor {
     id: PrincipalId,

@@ -82,6 +82,7 @@ impl App {
             audit_key: Arc::new(audit_key),
             is_first_start,
             requires_approvals,
+            provider: None,
         })
     }
 

@@ -16,6 +16,7 @@ use outgate_store::{Db, required};
 use serde::Serialize;
 
 use crate::error::{capitalized, no_such};
+use crate::filesystem::Sieve;
 use crate::{Actor, App, Error, Result};
 
 /// What a user asked for. It becomes an audit event, and names the error `<Name>PermissionDenied`.
@@ -82,6 +83,7 @@ pub(crate) struct Session<'a, 'd> {
     /// The operation's event, with what the work added to it.
     event: Event,
     visible: HashMap<Rid, bool>,
+    pub sieve: Sieve,
 }
 
 impl App {
@@ -133,7 +135,15 @@ impl App {
 
 impl<'a, 'd> Session<'a, 'd> {
     pub fn new(db: &'a mut Db<'d>, gate: &'a Gate, subject: Subject, op: &'a Op) -> Self {
-        Self { db, gate, subject, op, event: op.event.clone(), visible: HashMap::new() }
+        Self {
+            db,
+            gate,
+            subject,
+            op,
+            event: op.event.clone(),
+            visible: HashMap::new(),
+            sieve: Sieve::default(),
+        }
     }
 
     /// Adds a detail to the event.

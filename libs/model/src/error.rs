@@ -31,6 +31,20 @@ crate::records! {
     }
 }
 
+impl ErrorCode {
+    pub fn http_status(self) -> u16 {
+        match self {
+            Self::InvalidArgument | Self::FailedPrecondition => 400,
+            Self::Unauthorized => 401,
+            Self::PermissionDenied => 403,
+            Self::NotFound => 404,
+            Self::Conflict => 409,
+            Self::RequestEntityTooLarge => 413,
+            Self::Internal => 500,
+        }
+    }
+}
+
 impl ErrorBody {
     pub fn new(code: ErrorCode, name: impl Into<String>, description: impl Into<String>) -> Self {
         Self {

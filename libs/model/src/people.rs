@@ -58,6 +58,33 @@ crate::records! {
         pub expires_time: Option<DateTime>,
         pub revoked: bool,
     }
+
+    /// A browser that has signed in, or a link that lets one.
+    pub struct Visit {
+        pub user_id: PrincipalId,
+        /// The hash of the token that it began with, and ends with.
+        pub token_hash: Option<String>,
+        pub is_link: bool,
+        pub expires_time: DateTime,
+    }
+
+    /// What an identity provider says of a person.
+    pub struct Identity {
+        pub issuer: String,
+        pub subject: String,
+        pub username: String,
+        pub groups: Vec<String>,
+        pub issued_time: DateTime,
+    }
+
+    /// The user that an identity signs in as.
+    pub struct Account {
+        pub user_id: PrincipalId,
+        /// The memberships that came from the provider, and so go when it no longer names them.
+        pub group_ids: Vec<PrincipalId>,
+        /// Of the latest token, so that an older one cannot bring back a membership.
+        pub issued_time: DateTime,
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]

@@ -27,14 +27,19 @@ impl Db<'_> {
     pub fn save_delivery(&mut self, delivery: &Delivery) -> Result<()> {
         use deliveries::*;
         let (key, text) = (delivery.job_rid.as_str(), json(delivery)?);
-        if diesel::update(table.find(key)).set(body.eq(&text)).execute(self.conn)? == 0 {
+        let latest = (
+            body.eq(&text),
+            day.eq(delivery.finished_time.map_or(0, crate::day_of)),
+            bytes.eq(i64::try_from(delivery.counts.bytes_written).unwrap_or(i64::MAX)),
+        );
+        if diesel::update(table.find(key)).set(latest).execute(self.conn)? == 0 {
             let row = (
                 job.eq(key),
                 number.eq(self.next_number()?),
                 export.eq(delivery.export_rid.as_str()),
                 dataset.eq(delivery.dataset_rid.as_str()),
                 connection.eq(delivery.connection_rid.as_str()),
-                body.eq(&text),
+                latest,
             );
             diesel::insert_into(table).values(row).execute(self.conn)?;
         }

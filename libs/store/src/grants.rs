@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use diesel::prelude::*;
-use outgate_model::ids::{LabelId, PrincipalId};
+use outgate_model::ids::{LabelId, PrincipalId, Rid};
 use outgate_model::people::{Principal, PrincipalType, Role, Subject};
 use outgate_model::resource::Resource;
 
@@ -105,6 +105,15 @@ impl Db<'_> {
         }
         subject.principals.push(PrincipalId::everyone());
         Ok(subject)
+    }
+
+    /// The resources on which `subject` was granted a role, leaving out those that only inherit one.
+    pub fn granted_resources(&mut self, subject: &Subject) -> Result<HashSet<Rid>> {
+        let mut found = HashSet::new();
+        for holder in &subject.principals {
+            found.extend(self.held_by(holder, Scope::Resource)?.into_iter().map(|(rid, _)| Rid::from(rid)));
+        }
+        Ok(found)
     }
 
     /// The roles that `subject` has on a resource, given its [`ancestry`](Db::ancestry).

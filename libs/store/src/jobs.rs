@@ -1,13 +1,13 @@
 //! Builds, and the queue of their jobs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use diesel::prelude::*;
 use outgate_model::build::{Attempt, Build, Job, JobRecord, JobStatus, Step};
 use outgate_model::ids::Rid;
 
-use crate::tables::{builds, jobs};
+use crate::tables::{builds, failures, jobs};
 use crate::{Db, Result, json, parse_all, parse_numbered, parse_one};
 
 const ATTEMPTS_KEPT: usize = 50;
@@ -60,6 +60,10 @@ impl Db<'_> {
             jobs::body.eq(json(&job)?),
         );
         diesel::insert_into(jobs::table).values(row).execute(self.conn)?;
+        // A streaming job never succeeds, so starting it again is what clears its failure.
+        if job.continuous {
+            self.clear_failure(&job)?;
+        }
         Ok(job)
     }
 
@@ -72,6 +76,19 @@ impl Db<'_> {
         use builds::{body, number, table};
         let found = table.filter(number.lt(before)).order(number.desc()).limit(limit);
         parse_numbered(found.select((number, body)).load(self.conn))
+    }
+
+    /// For each of these builds, the targets of its jobs and the flows that they are steps of.
+    pub fn targets_of(&mut self, of: &[&str]) -> Result<HashMap<Rid, Vec<Rid>>> {
+        use jobs::{build, flow, table, target};
+        let rows: Vec<(String, String, String)> =
+            table.filter(build.eq_any(of)).select((build, target, flow)).load(self.conn)?;
+        let mut found = HashMap::<Rid, Vec<Rid>>::new();
+        for (key, step, within) in rows {
+            let targets = [step, within].into_iter().filter(|rid| !rid.is_empty());
+            found.entry(key.into()).or_default().extend(targets.map(Rid::from));
+        }
+        Ok(found)
     }
 
     pub fn job(&mut self, rid: &Rid) -> Result<Option<Job>> {
@@ -113,7 +130,29 @@ impl Db<'_> {
     pub fn save_job(&mut self, job: &Job) -> Result<()> {
         let change = (jobs::finished.eq(job.status.is_finished()), jobs::body.eq(json(job)?));
         diesel::update(jobs::table.find(job.rid.as_str())).set(change).execute(self.conn)?;
+        if matches!(job.status, JobStatus::Succeeded | JobStatus::Failed) {
+            self.clear_failure(job)?;
+        }
+        if job.status == JobStatus::Failed {
+            use failures::{number, table, target, task};
+            let key = (target.eq(job.target_rid.as_str()), task.eq(job.task.as_str()));
+            let row = (key, number.eq(job.number), failures::job.eq(job.rid.as_str()));
+            diesel::insert_into(table).values(row).execute(self.conn)?;
+        }
         Ok(())
+    }
+
+    fn clear_failure(&mut self, by: &Job) -> Result<()> {
+        diesel::delete(failures::table.find((by.target_rid.as_str(), by.task.as_str())))
+            .execute(self.conn)?;
+        Ok(())
+    }
+
+    /// The failed jobs whose work has not succeeded since, newest first.
+    pub fn standing_failures(&mut self, before: i64, limit: i64) -> Result<Vec<Job>> {
+        let found = failures::table.inner_join(jobs::table.on(jobs::rid.eq(failures::job)));
+        let found = found.filter(failures::number.lt(before)).order(failures::number.desc()).limit(limit);
+        parse_all(found.select(jobs::body).load(self.conn))
     }
 
     /// The oldest job that a worker may take: it is due, and no unfinished job is ahead of it for its target

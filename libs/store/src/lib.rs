@@ -26,6 +26,8 @@ pub mod streams;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod visits;
+mod volumes;
 mod writings;
 
 pub use audit_search::AuditQuery;
@@ -38,6 +40,7 @@ pub use labels::Trace;
 pub use resources::ResourceQuery;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use volumes::{Volume, day_of};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 

@@ -8,6 +8,8 @@ use crate::tables::grants;
 use crate::tables::resources::{self, body, kind, name, parent, rid};
 use crate::{Db, Result, json, parse_all, parse_one, required};
 
+diesel::define_sql_function!(fn lower(text: diesel::sql_types::Text) -> diesel::sql_types::Text);
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct ResourceQuery<'a> {
     pub kind: Option<ResourceKind>,
@@ -66,6 +68,22 @@ impl Db<'_> {
     pub fn children(&mut self, folder: &Rid, after_name: &str, limit: i64) -> Result<Vec<Resource>> {
         let found = resources::table.filter(parent.eq(folder.as_str()).and(name.gt(after_name)));
         parse_all(found.order(name).limit(limit).select(body).load(self.conn))
+    }
+
+    /// Those of some kinds whose names hold `text`, in either case, in the order of their names and then ids.
+    pub fn resources_like(
+        &mut self,
+        kinds: &[ResourceKind],
+        text: &str,
+        (after_name, after_rid): (&str, &str),
+        limit: i64,
+    ) -> Result<Vec<Resource>> {
+        let pattern = format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+        let found = resources::table
+            .filter(kind.eq_any(kinds.iter().map(|wanted| wanted.as_str())))
+            .filter(name.ge(after_name).and(name.gt(after_name).or(rid.gt(after_rid))))
+            .filter(lower(name).like(lower(pattern)).escape('!'));
+        parse_all(found.order((name, rid)).limit(limit).select(body).load(self.conn))
     }
 
     /// In the order of their ids.

@@ -178,6 +178,8 @@ diesel::table! {
         dataset -> Text,
         connection -> Text,
         body -> Text,
+        day -> BigInt,
+        bytes -> BigInt,
     }
 }
 
@@ -311,3 +313,32 @@ diesel::table! {
         body -> Text,
     }
 }
+
+diesel::table! {
+    visits (hash) {
+        hash -> Text,
+        user_id -> Text,
+        expires -> BigInt,
+        body -> Text,
+    }
+}
+
+diesel::table! {
+    accounts (issuer, subject) {
+        issuer -> Text,
+        subject -> Text,
+        user_id -> Text,
+        body -> Text,
+    }
+}
+
+diesel::table! {
+    failures (target, task) {
+        target -> Text,
+        task -> Text,
+        number -> BigInt,
+        job -> Text,
+    }
+}
+
+diesel::allow_tables_to_appear_in_same_query!(failures, jobs);

@@ -1,5 +1,5 @@
 use outgate_model::DateTime;
-use outgate_model::audit::{Category, Outcome};
+use outgate_model::audit::{Category, Checkpoint, Outcome};
 use outgate_model::ids::{LabelId, Rid};
 
 crate::queries! {
@@ -19,7 +19,23 @@ crate::queries! {
     }
 }
 
+outgate_model::records! {
+    pub struct VerifiedLog {
+        pub events: i64,
+        /// The line up to which the given checkpoint proves it.
+        pub checkpoint_sequence: Option<i64>,
+    }
+}
+
 outgate_model::requests! {
+    #[derive(Default)]
+    pub struct VerifyLog {
+        /// One that was taken earlier, and kept elsewhere.
+        pub checkpoint: Option<Checkpoint>,
+        /// In base64. By default, the server's own.
+        pub public_key: Option<String>,
+    }
+
     pub struct CreateAuditFeed {
         pub name: String,
         pub parent_folder_rid: Rid,

@@ -74,6 +74,9 @@ outgate_model::records! {
         pub pending_transactions: u64,
         /// The last that was not a verification.
         pub last_job: Option<JobReport>,
+        /// Why the gate would deny it now, run by its last editor.
+        #[serde(default)]
+        pub denials: Vec<Denial>,
         /// Present from a recall until an officer releases it.
         pub hold: Option<Hold>,
         /// Of a streaming export.

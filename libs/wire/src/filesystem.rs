@@ -75,6 +75,18 @@ crate::queries! {
         pub name: Option<String>,
     }
 
+    /// Resources come in the order of their names.
+    pub struct SearchResources {
+        /// Repeat it for each kind. By default, all.
+        #[serde(default)]
+        #[param(required = false)]
+        pub kind: Vec<ResourceKind>,
+        /// A part of the name, in either case.
+        pub text: Option<String>,
+        /// Only this one. If it is hidden or gone, the list is empty.
+        pub rid: Option<Rid>,
+    }
+
     pub struct ListRoles {
         pub include_inherited: Option<bool>,
     }
@@ -99,6 +111,21 @@ outgate_model::records! {
         pub project_rid: Rid,
         /// The root.
         pub space_rid: Rid,
+    }
+
+    /// What the caller may do with a resource.
+    pub struct Permissions {
+        /// See the names of its files and columns.
+        pub inspect: bool,
+        pub download: bool,
+        pub edit: bool,
+        /// Grant roles on it, label it and move it.
+        pub manage: bool,
+        /// These four come from enrollment roles, and hold everywhere.
+        pub administer: bool,
+        pub approve: bool,
+        pub audit: bool,
+        pub oversee: bool,
     }
 
     pub struct RequiredMarking {

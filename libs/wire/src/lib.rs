@@ -12,6 +12,7 @@ pub mod flows;
 pub mod imports;
 pub mod lineage;
 pub mod objects;
+pub mod overview;
 pub mod queries;
 pub mod requests;
 pub mod schedules;

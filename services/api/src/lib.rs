@@ -24,8 +24,12 @@ const PREFIX: &str = "/api/v2";
 const BLOCKING_THREADS: usize = 256;
 const SHUTDOWN_SECONDS: u64 = 5;
 
-/// The caller handles signals, and stops the server through its handle.
-pub fn server(app: App, listener: TcpListener) -> io::Result<Server> {
+/// `pages` adds what is served beside the API. The caller handles signals, and stops the server through its handle.
+pub fn server(
+    app: App,
+    listener: TcpListener,
+    pages: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
+) -> io::Result<Server> {
     let document = Bytes::from(openapi::document(&routes::all()).to_string());
     let factory = move || {
         let (ready, document) = (app.clone(), document.clone());
@@ -41,6 +45,7 @@ pub fn server(app: App, listener: TcpListener) -> io::Result<Server> {
                 }),
             )
             .service(scopes(&app))
+            .configure(&pages)
             .default_service(web::to(HttpResponse::NotFound))
     };
     let server = HttpServer::new(factory)

@@ -58,15 +58,8 @@ impl Reply<AsBytes> for Download {
 
 pub(crate) fn failure(error: Error) -> HttpResponse {
     let body = error.into_body();
-    let mut response = HttpResponse::build(match body.error_code {
-        ErrorCode::InvalidArgument | ErrorCode::FailedPrecondition => StatusCode::BAD_REQUEST,
-        ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
-        ErrorCode::PermissionDenied => StatusCode::FORBIDDEN,
-        ErrorCode::NotFound => StatusCode::NOT_FOUND,
-        ErrorCode::Conflict => StatusCode::CONFLICT,
-        ErrorCode::RequestEntityTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-        ErrorCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-    });
+    let status = StatusCode::from_u16(body.error_code.http_status());
+    let mut response = HttpResponse::build(status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR));
     if body.error_code == ErrorCode::Unauthorized {
         response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
     }

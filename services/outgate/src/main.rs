@@ -51,7 +51,7 @@ const AFTER_HELP: &str = "Resources go by name, by path (/Operations/flights) or
 enum Command {
     /// Tells the whole story on bundled flights data, with nothing else installed
     Demo(demo::Demo),
-    /// Runs the API, with a worker inside
+    /// Runs the API and the console, with a worker inside
     Serve(server::Serve),
     /// Runs jobs and schedules, without the API
     Worker(server::Worker),

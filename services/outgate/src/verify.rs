@@ -4,13 +4,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use ed25519_dalek::{Signature, VerifyingKey};
-use outgate_model::audit::{Checkpoint, GENESIS_HASH};
-use serde::Deserialize;
-use sha2::{Digest, Sha256};
+use anyhow::{Context, Result};
+use outgate_app::proof::{Chain, check_signature};
+use outgate_model::audit::Checkpoint;
 
 use crate::options::read_text;
 use crate::output::{Printer, count, warn_all};
@@ -28,13 +24,6 @@ pub struct Verify {
     /// The server's public key in base64, as the auditor keeps it
     #[arg(long, value_name = "FILE")]
     public_key: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Link {
-    sequence: i64,
-    previous_hash: String,
 }
 
 impl Verify {
@@ -83,69 +72,22 @@ impl Verify {
     }
 }
 
-fn decode<const N: usize>(text: &str) -> Option<[u8; N]> {
-    BASE64_STANDARD.decode(text.trim()).ok()?.try_into().ok()
-}
-
-fn check_signature(checkpoint: &Checkpoint, key: &str) -> Result<()> {
-    let key = decode(key).and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok());
-    let key = key
-        .context("The public key is not 32 bytes of Ed25519 in base64. `outgate audit export` writes it.")?;
-    let message = format!("outgate-audit-checkpoint:v1:{}:{}", checkpoint.sequence, checkpoint.hash);
-    let is_signed = decode(&checkpoint.signature)
-        .is_some_and(|bytes| key.verify_strict(message.as_bytes(), &Signature::from_bytes(&bytes)).is_ok());
-    ensure!(is_signed, "The checkpoint's signature is wrong: it was changed, or signed with another key.");
-    Ok(())
-}
-
 /// Returns the number of events.
 fn check_chain(mut log: impl BufRead, checkpoint: Option<&Checkpoint>) -> Result<i64> {
-    let (mut number, mut hash, mut buffer) = (0, GENESIS_HASH.to_owned(), vec![]);
-    loop {
+    let (mut chain, mut buffer) = (Chain::to(checkpoint), vec![]);
+    while log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut buffer).context("Cannot read the log")? > 0
+    {
+        chain.add(buffer.strip_suffix(b"\r\n").or_else(|| buffer.strip_suffix(b"\n")).unwrap_or(&buffer))?;
         buffer.clear();
-        if log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut buffer).context("Cannot read the log")?
-            == 0
-        {
-            break;
-        }
-        number += 1;
-        let line = buffer.strip_suffix(b"\r\n").or_else(|| buffer.strip_suffix(b"\n")).unwrap_or(&buffer);
-        ensure!(
-            !line.trim_ascii().is_empty(),
-            "Line {number} is blank: it was emptied, or added after the download."
-        );
-        let Link { sequence, previous_hash } = serde_json::from_slice(line).map_err(|_| {
-            anyhow!("Line {number} is not an audit event: it was changed, added or cut short.")
-        })?;
-        match (sequence == number, previous_hash == hash) {
-            (true, true) => {}
-            (true, false) if number > 1 => {
-                bail!("Line {} was changed, or else the hash of it that line {number} holds.", number - 1)
-            }
-            (true, false) | (false, true) => bail!("Line {number} was changed."),
-            (false, false) => {
-                bail!(
-                    "Line {number} holds event {sequence}, not {number}: lines were removed, added or moved."
-                )
-            }
-        }
-        hash = hex::encode(Sha256::digest(line));
-        if checkpoint.is_some_and(|checkpoint| checkpoint.sequence == number && checkpoint.hash != hash) {
-            bail!("Line {number} is not the one that was signed: it was changed, or the log was rewritten.");
-        }
     }
-    if let Some(Checkpoint { sequence, .. }) = checkpoint {
-        ensure!(
-            number >= *sequence,
-            "The log is cut off after line {number}: the checkpoint covers {sequence}."
-        );
-    }
-    ensure!(number > 0, "The log is empty: it was cut off before line 1.");
-    Ok(number)
+    Ok(chain.end()?)
 }
 
 #[cfg(test)]
 mod tests {
+    use outgate_model::audit::GENESIS_HASH;
+    use sha2::{Digest, Sha256};
+
     use super::*;
 
     fn chain() -> (Vec<String>, Checkpoint) {

@@ -15,7 +15,7 @@ use outgate_model::people::{Principal, PrincipalType, Role, Subject};
 use outgate_model::resource::{MAX_NAME_BYTES, is_valid_name};
 use outgate_store::{Grant, Scope, required};
 use outgate_wire::admin::{Member, RoleAssignment, RoleUpdate};
-pub(crate) use tokens::issue_token;
+pub(crate) use tokens::{hash, issue_token, new_secret};
 
 use crate::Result;
 use crate::error::{conflict, invalid, not_found};

@@ -2,7 +2,6 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use outgate_gate::Action;
 use outgate_model::DateTime;
 use outgate_model::audit::{Category, Event};
-use outgate_model::error::{ErrorBody, ErrorCode};
 use outgate_model::ids::PrincipalId;
 use outgate_model::people::{PrincipalType, Token};
 use outgate_store::{Db, required};
@@ -14,11 +13,18 @@ use super::check_name;
 use crate::error::{invalid, not_found};
 use crate::paging::page_of;
 use crate::session::{Op, Session};
+use crate::sign_in::unauthorized;
 use crate::{Actor, App, Error, Result};
 
 /// A token is 256 random bits, so a fast hash is enough.
-fn hash(token: &str) -> String {
+pub(crate) fn hash(token: &str) -> String {
     hex::encode(Sha256::digest(token))
+}
+
+pub(crate) fn new_secret() -> Result<String> {
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| Error::internal(error.to_string()))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(random))
 }
 
 pub(crate) fn issue_token(
@@ -27,10 +33,7 @@ pub(crate) fn issue_token(
     name: String,
     expires_time: Option<DateTime>,
 ) -> Result<NewToken> {
-    let mut random = [0; 32];
-    getrandom::fill(&mut random).map_err(|error| Error::internal(error.to_string()))?;
-    let (id, token) =
-        (uuid::Uuid::new_v4().to_string(), format!("og_{}", BASE64_URL_SAFE_NO_PAD.encode(random)));
+    let (id, token) = (uuid::Uuid::new_v4().to_string(), format!("og_{}", new_secret()?));
     let kept = Token {
         id: id.clone(),
         user_id: user.clone(),
@@ -52,12 +55,18 @@ impl Session<'_, '_> {
     }
 
     pub(super) fn revoke_tokens(&mut self, user: &PrincipalId) -> Result<()> {
+        self.db.end_visits_of(user)?;
         Ok(self.db.tokens(user)?.into_iter().try_for_each(|token| self.db.revoke_token(token))?)
     }
 }
 
 impl App {
+    /// Takes one of the server's tokens, or a JWT of its identity provider.
     pub fn authenticate(&self, token: &str) -> Result<Actor> {
+        if self.has_provider() && token.contains('.') { self.bearer_of(token) } else { self.holder_of(token) }
+    }
+
+    pub(crate) fn holder_of(&self, token: &str) -> Result<Actor> {
         self.engine.store.read(|db| {
             let now = db.now()?;
             let cause = match db.token_with_hash(&hash(token))? {
@@ -69,10 +78,9 @@ impl App {
                     return Ok(Actor { id: user.id, name: user.name });
                 }
             };
-            let description = format!(
+            Err(unauthorized(format!(
                 "The token {cause}. Use another, or ask the operator to run `outgate token recover`."
-            );
-            Err(ErrorBody::new(ErrorCode::Unauthorized, "Unauthorized", description).into())
+            )))
         })
     }
 
@@ -81,6 +89,11 @@ impl App {
         self.write(actor, op.with("name", &request.name).with("expiresTime", request.expires_time), |s| {
             s.require_self_or_administrator(&user)?;
             // Otherwise an administrator could read past a marking as one of its members.
+            if user != actor.id && s.db.has_account(&user)? {
+                return Err(s.forbidden(
+                    "That user signs in through the identity provider, and makes their own tokens.",
+                ));
+            }
             if user != actor.id && !s.db.tokens(&user)?.is_empty() {
                 return Err(s.forbidden(
                     "An administrator can issue only a user's first token. The user can make more, and the \
@@ -138,6 +151,7 @@ impl App {
                 || not_found("UserNotFound", format!("There is no user {username}. Check the name."));
             let user = db.principal_named(PrincipalType::User, username)?.ok_or_else(missing)?;
             db.tokens(&user.id)?.into_iter().try_for_each(|token| db.revoke_token(token))?;
+            db.end_visits_of(&user.id)?;
             let token = issue_token(db, &user.id, "recovered".into(), None)?;
             let event = Event::new("recoverToken", Category::ManagementTokens).on(&user.id);
             db.audit(event.with("username", username).with("tokenId", token.id))?;

@@ -1,6 +1,7 @@
 //! Reading the audit chain.
 
 mod feeds;
+pub mod proof;
 mod spreadsheet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -11,9 +12,11 @@ use outgate_gate::Action;
 use outgate_model::audit::{Category, ChainedEvent, Checkpoint};
 use outgate_model::people::PrincipalType;
 use outgate_store::AuditQuery;
-use outgate_wire::audit::AuditFilter;
+use outgate_wire::audit::{AuditFilter, VerifiedLog, VerifyLog};
 use outgate_wire::{Page, Paging};
 
+use self::proof::{Broken, Chain, check_signature};
+use crate::error::{conflict, not_found};
 use crate::session::{Op, Session};
 use crate::{Actor, App, Download, Error, Result, blocking};
 
@@ -48,7 +51,46 @@ fn first_key(query: &AuditQuery) -> i64 {
     if query.newest_first { i64::MAX } else { 0 }
 }
 
+impl From<Broken> for Error {
+    fn from(broken: Broken) -> Self {
+        conflict("AuditLogBroken", format!("The log does not verify. {broken}")).into()
+    }
+}
+
 impl App {
+    pub fn get_audit_event(&self, actor: &Actor, sequence: String) -> Result<ChainedEvent> {
+        self.read(actor, Op::load("getAuditEvent"), |s| {
+            s.require_enrollment(Action::Audit)?;
+            let wanted = sequence.parse::<i64>().unwrap_or(0).max(0);
+            let found = s.db.audit_lines(&AuditQuery::default(), Some(wanted - 1), 1)?.pop();
+            let missing =
+                || not_found("AuditEventNotFound", "The log has no event of that number. List its events.");
+            let (_, line) = found.filter(|(number, _)| *number == wanted).ok_or_else(missing)?;
+            serde_json::from_str(&line).map_err(Error::internal)
+        })
+    }
+
+    /// The server checks its own store, so this proves less than a check made elsewhere.
+    pub fn verify_audit_log(&self, actor: &Actor, request: VerifyLog) -> Result<VerifiedLog> {
+        let op = Op::load("verifyAuditLog").with("checkpoint", &request.checkpoint);
+        let (sequence, hash) = self.write(actor, op, |s| {
+            s.require_enrollment(Action::Audit)?;
+            Ok(s.db.audit_head()?)
+        })?;
+        let (head, kept) = (self.sign(sequence, hash), request.checkpoint.as_ref());
+        check_signature(kept.unwrap_or(&head), request.public_key.as_ref().unwrap_or(&head.public_key))?;
+        let (mut chain, mut after) = (Chain::to(kept.into_iter().chain([&head])), 0);
+        while after < head.sequence {
+            let lines = self
+                .engine
+                .store
+                .read(|db| db.audit_lines(&AuditQuery::default(), Some(after), LINES_AT_ONCE))?;
+            lines.iter().try_for_each(|(_, line)| chain.add(line.as_bytes()))?;
+            after = lines.last().map_or(i64::MAX, |(sequence, _)| *sequence);
+        }
+        Ok(VerifiedLog { events: chain.end()?, checkpoint_sequence: kept.map(|kept| kept.sequence) })
+    }
+
     pub fn list_audit_events(
         &self,
         actor: &Actor,

@@ -26,9 +26,17 @@ const LONGEST_WAIT_SECONDS: u64 = 30;
 impl Session<'_, '_> {
     /// Its starter may, and whoever may see one of its targets.
     fn can_see_build(&mut self, build: &Build, jobs: &[Job]) -> Result<bool> {
+        self.can_see_build_of(build, jobs.iter().flat_map(|job| job.flow_rid.iter().chain([&job.target_rid])))
+    }
+
+    fn can_see_build_of<'t>(
+        &mut self,
+        build: &Build,
+        targets: impl Iterator<Item = &'t Rid>,
+    ) -> Result<bool> {
         let mut is_visible = build.created_by == self.subject.id || self.is_enrolled(Action::Oversee);
-        for target in jobs.iter().flat_map(|job| job.flow_rid.iter().chain([&job.target_rid])) {
-            is_visible = is_visible || self.can_see(target)?;
+        for target in targets {
+            is_visible = is_visible || self.can_list_rid(target)?;
         }
         Ok(is_visible)
     }
@@ -132,10 +140,21 @@ impl App {
             s.page(
                 &paging,
                 i64::MAX,
-                |db, before, limit| db.builds(*before, limit),
-                |s, build| {
+                |db, before, limit| {
+                    let builds = db.builds(*before, limit)?;
+                    let mut targets = db.targets_of(
+                        &builds.iter().map(|(_, build)| build.rid.as_str()).collect::<Vec<_>>(),
+                    )?;
+                    let with_targets =
+                        |(number, build): (i64, Build)| (number, (targets.remove(&build.rid), build));
+                    Ok(builds.into_iter().map(with_targets).collect())
+                },
+                |s, (targets, build)| {
+                    if !s.can_see_build_of(&build, targets.iter().flatten())? {
+                        return Ok(None);
+                    }
                     let jobs = s.db.jobs_of_build(&build.rid)?;
-                    s.can_see_build(&build, &jobs)?.then(|| s.build_report(build, jobs)).transpose()
+                    s.build_report(build, jobs).map(Some)
                 },
             )
         })

@@ -17,6 +17,15 @@ use crate::session::{Op, Session};
 use crate::{Actor, App, Result};
 
 impl Session<'_, '_> {
+    /// At most `most`, of those not recalled `among` the latest.
+    pub fn latest_out_of_policy(&mut self, among: i64, most: usize) -> Result<Vec<Delivery>> {
+        let filter =
+            DeliveryFilter { out_of_policy: Some(true), recalled: Some(false), ..Default::default() };
+        let latest = self.db.departures(DeliveryQuery::default(), i64::MAX, among)?;
+        let found = latest.iter().filter_map(|(_, it)| self.review_if_wanted(it, &filter).transpose());
+        found.take(most).collect()
+    }
+
     /// The cheaper tests come first, since a filter may pass over many.
     fn review_if_wanted(
         &mut self,

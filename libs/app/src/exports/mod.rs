@@ -88,8 +88,14 @@ impl Session<'_, '_> {
         Err(conflict("JobRunning", "One of its jobs is running. Wait for that to end, or stop it.").into())
     }
 
-    /// Checks the export, and saves it under the user's name.
     fn save_export(&mut self, rid: &Rid, request: SaveExport) -> Result<Export> {
+        let export = self.checked_export(rid, request)?;
+        self.db.save_export(&export)?;
+        Ok(export)
+    }
+
+    /// With the user as its last editor.
+    fn checked_export(&mut self, rid: &Rid, request: SaveExport) -> Result<Export> {
         let SaveExport { dataset_rid, connection_rid, config, .. } = request;
         let data = self.visible(&dataset_rid, DATASET_OR_STREAM)?;
         self.visible(&connection_rid, CONNECTION)?;
@@ -102,7 +108,6 @@ impl Session<'_, '_> {
             edited_by: self.subject.id.clone(),
         };
         outgate_engine::streams::check_export(self.db, &export)?;
-        self.db.save_export(&export)?;
         Ok(export)
     }
 }
@@ -143,7 +148,7 @@ impl App {
                     Ok(keyed(db.exports(of, to, after, limit)?, |export| export.rid.to_string()))
                 },
                 |s, export| {
-                    s.can_see(&export.rid)?
+                    s.can_list_rid(&export.rid)?
                         .then(|| Ok(shown(s.visible(&export.rid, EXPORT)?, export, vec![])))
                         .transpose()
                 },

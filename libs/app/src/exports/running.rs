@@ -9,7 +9,7 @@ use outgate_model::build::{BuildOptions, Job, Task};
 use outgate_model::export::{ExportConfig, OnExisting, Work};
 use outgate_model::ids::Rid;
 use outgate_wire::builds::{Build, BuildReport};
-use outgate_wire::exports::{ExportStatus, Plan, ResetExport, ResetOutcome};
+use outgate_wire::exports::{ExportStatus, Plan, ResetExport, ResetOutcome, SaveExport};
 use outgate_wire::{Page, Paging};
 
 use super::{EXPORT, resending_warnings};
@@ -45,16 +45,35 @@ impl Session<'_, '_> {
 
 impl App {
     pub fn plan_export(&self, actor: &Actor, rid: Rid) -> Result<Plan> {
-        let (mut pinned, decision, may_inspect, may_contact) =
-            self.read(actor, Op::load("planExport").on("exportRid", &rid), |s| {
-                let pinned = s.pin(&rid)?;
-                let mut decision = s.gate.decide_export(&export_facts(s.db, s.gate, &pinned, &actor.id)?);
-                s.redact_decision(&mut decision)?;
-                let may_inspect = s.can_inspect(&pinned.export.dataset_rid, pinned.view.as_ref())?;
-                let may_contact =
-                    s.is_enrolled(Action::Approve) || s.may(&pinned.connection.rid, Action::Edit)?;
-                Ok((pinned, decision, may_inspect, may_contact))
-            })?;
+        self.plan(actor, Op::load("planExport").on("exportRid", &rid), |s| s.pin(&rid))
+    }
+
+    /// For whoever could save it.
+    pub fn plan_new_export(&self, actor: &Actor, request: SaveExport) -> Result<Plan> {
+        self.plan(actor, super::op("planNewExport", Category::MetaDataLoad, &request), |s| {
+            s.require(request.parent_folder_rid.as_ref().unwrap_or(&request.dataset_rid), &[], Action::Edit)?;
+            let export = s.checked_export(&Rid::generate("export"), request)?;
+            let (connection, view) =
+                (s.db.connection(&export.connection_rid)?, s.db.current_view(&export.dataset_rid)?);
+            Ok(Pinned { export, connection, state: Default::default(), view })
+        })
+    }
+
+    fn plan(
+        &self,
+        actor: &Actor,
+        op: Op,
+        pin: impl FnOnce(&mut Session<'_, '_>) -> Result<Pinned>,
+    ) -> Result<Plan> {
+        let (mut pinned, decision, may_inspect, may_contact) = self.read(actor, op, |s| {
+            let pinned = pin(s)?;
+            let mut decision = s.gate.decide_export(&export_facts(s.db, s.gate, &pinned, &actor.id)?);
+            s.redact_decision(&mut decision)?;
+            let may_inspect = s.can_inspect(&pinned.export.dataset_rid, pinned.view.as_ref())?;
+            let may_contact =
+                s.is_enrolled(Action::Approve) || s.may(&pinned.connection.rid, Action::Edit)?;
+            Ok((pinned, decision, may_inspect, may_contact))
+        })?;
         // Asking which objects exist would tell the destination the names of files that it may not receive.
         if let (ExportConfig::File(config), false) = (&mut pinned.export.config, decision.allowed) {
             config.on_existing = OnExisting::Overwrite;
@@ -161,7 +180,11 @@ impl App {
             let pending = view.map_or(0, |view| view.end - position.unwrap_or(0).max(view.start - 1));
             let last_job = s.last_run(&rid)?;
             let last_job = last_job.map(|job| s.job_report(job)).transpose()?;
+            let facts = export_facts(s.db, s.gate, &pinned, &pinned.export.edited_by)?;
+            let mut decision = s.gate.decide_export(&facts);
+            s.redact_decision(&mut decision)?;
             Ok(ExportStatus {
+                denials: decision.denials,
                 running: !s.unfinished_jobs_of(&rid)?.is_empty(),
                 exported_transaction_rid: exported.transpose()?.flatten(),
                 pending_transactions: pending.try_into().unwrap_or_default(),

@@ -3,15 +3,20 @@
 mod labels;
 mod placing;
 mod roles;
+mod sieve;
 
 use outgate_gate::Action;
 use outgate_model::audit::Category;
 use outgate_model::ids::Rid;
 use outgate_model::resource::{Resource, ResourceKind};
 use outgate_store::ResourceQuery;
-use outgate_wire::filesystem::{self as wire, ByPath, CreateFolder, FindResources, MoveResource};
+use outgate_wire::filesystem::{
+    self as wire, ByPath, CreateFolder, FindResources, MoveResource, Permissions, SearchResources,
+};
 use outgate_wire::{Page, Paging};
+use strum::VariantArray;
 
+pub(crate) use self::sieve::Sieve;
 use crate::error::{invalid, not_found};
 use crate::paging::keyed;
 use crate::session::{Op, Session};
@@ -67,7 +72,7 @@ impl Session<'_, '_> {
     }
 
     fn describe_if_visible(&mut self, resource: Resource) -> Result<Option<wire::Resource>> {
-        self.can_see(&resource.rid)?.then(|| self.describe(resource)).transpose()
+        self.can_list(&resource)?.then(|| self.describe(resource)).transpose()
     }
 
     /// A page of the resources that the user may see.
@@ -83,7 +88,7 @@ impl Session<'_, '_> {
             |db, after, limit| {
                 Ok(keyed(db.resources(query, after, limit)?, |resource| resource.rid.to_string()))
             },
-            |s, resource| s.can_see(&resource.rid)?.then(|| show(s, resource)).transpose(),
+            |s, resource| s.can_list(&resource)?.then(|| show(s, resource)).transpose(),
         )
     }
 }
@@ -125,6 +130,49 @@ impl App {
     ) -> Result<Page<wire::Resource>> {
         let query = ResourceQuery { kind: query.kind, name: query.name.as_deref() };
         self.read(actor, Op::load("findResources"), |s| s.resources(query, &paging, Session::describe))
+    }
+
+    pub fn search_resources(
+        &self,
+        actor: &Actor,
+        query: SearchResources,
+        paging: Paging,
+    ) -> Result<Page<wire::Resource>> {
+        let kinds = if query.kind.is_empty() { ResourceKind::VARIANTS } else { &query.kind };
+        let text = query.text.as_deref().unwrap_or_default();
+        self.read(actor, Op::load("searchResources"), |s| {
+            s.page(
+                &paging,
+                String::new(),
+                |db, after, limit| {
+                    let found = match &query.rid {
+                        Some(rid) => Vec::from_iter(db.resource(rid)?.filter(|it| kinds.contains(&it.kind))),
+                        None => {
+                            db.resources_like(kinds, text, after.rsplit_once('/').unwrap_or_default(), limit)?
+                        }
+                    };
+                    Ok(keyed(found, |resource| format!("{}/{}", resource.name, resource.rid)))
+                },
+                Session::describe_if_visible,
+            )
+        })
+    }
+
+    pub fn permissions(&self, actor: &Actor, rid: Rid) -> Result<Permissions> {
+        self.read(actor, Op::load("getPermissions").on("resourceRid", &rid), |s| {
+            s.visible(&rid, &[])?;
+            let view = s.db.current_view(&rid)?;
+            Ok(Permissions {
+                inspect: s.can_inspect(&rid, view.as_ref())?,
+                download: s.can_download(&rid, view.as_ref())?,
+                edit: s.may(&rid, Action::Edit)?,
+                manage: s.may(&rid, Action::Manage)?,
+                administer: s.is_enrolled(Action::Administer),
+                approve: s.is_enrolled(Action::Approve),
+                audit: s.is_enrolled(Action::Audit),
+                oversee: s.is_enrolled(Action::Oversee),
+            })
+        })
     }
 
     pub fn get_resource(&self, actor: &Actor, rid: Rid) -> Result<wire::Resource> {

@@ -64,7 +64,7 @@ impl Dataset {
             .iter()
             .fold(statement.to_owned(), |sql, (from, to)| sql.replace(from, to))
             .replace(" int", " INT64");
-        for keyword in ["TABLE IF EXISTS", "TABLE", "INTO", "FROM", "VIEW"] {
+        for keyword in ["TABLE IF EXISTS", "TABLE", "INTO", "FROM", "UPDATE", "VIEW"] {
             for table in ["t", "u", "w", "outgate_receipts", "`Odd-t`"] {
                 let qualified = format!("{keyword} {}.{table}", self.name);
                 sql = [" ", ","].iter().fold(format!("{sql} "), |sql, end| {
@@ -73,7 +73,7 @@ impl Dataset {
             }
         }
         let sql = sql.trim().replace(", u", &format!(", {}.u", self.name));
-        if sql.starts_with("DELETE") { format!("{sql} WHERE TRUE") } else { sql }
+        if sql.starts_with("DELETE") && !sql.contains("WHERE") { format!("{sql} WHERE TRUE") } else { sql }
     }
 }
 

@@ -34,6 +34,7 @@ pub(super) fn routes() -> Vec<Route> {
         get("connectivity/connections/{rid}/explore", App::explore_connection, "List its tables or columns"),
         post("exports", App::create_export, "Create an export"),
         get("exports", App::list_exports, "List exports"),
+        post("exports/plan", App::plan_new_export, "Show what a new export would do, and save nothing"),
         get("exports/{rid}", App::get_export, "Get an export"),
         put("exports/{rid}", App::replace_export, "Change an export"),
         delete("exports/{rid}", App::delete_export, "Delete an export"),

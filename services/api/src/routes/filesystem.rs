@@ -4,7 +4,7 @@ use outgate_wire::filesystem::*;
 use crate::extract::{from_body, from_query};
 use crate::route::{Route, get, post};
 
-from_query!(ByPath, FindResources, ListRoles);
+from_query!(ByPath, FindResources, SearchResources, ListRoles);
 from_body!(CreateFolder, MoveResource, MarkingIds, OrganizationRids, ResourceRoles);
 
 pub(super) fn routes() -> Vec<Route> {
@@ -14,6 +14,12 @@ pub(super) fn routes() -> Vec<Route> {
         get("filesystem/folders/{rid}/children", App::list_children, "List what a folder holds"),
         get("filesystem/resources", App::find_resources, "Find resources by kind or name"),
         get("filesystem/resources/getByPath", App::get_by_path, "Get a resource by its path"),
+        get("filesystem/resources/search", App::search_resources, "Find resources by a part of their name"),
+        get(
+            "filesystem/resources/{rid}/permissions",
+            App::permissions,
+            "Show what the caller may do with it",
+        ),
         get("filesystem/resources/{rid}", App::get_resource, "Get a resource"),
         post("filesystem/resources/{rid}/move", App::move_resource, "Move or rename it"),
         post("filesystem/resources/{rid}/addMarkings", App::change_markings, "Apply markings"),

@@ -28,6 +28,7 @@ mod report;
 mod requests;
 mod resources;
 mod schedules;
+mod status;
 mod streams;
 mod tail;
 mod treasure_data;
@@ -42,6 +43,8 @@ use crate::output::Printer;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Shows what needs you: failures, lagging streams, waiting requests and deliveries out of policy
+    Status,
     /// Declares resources, approvals included, from a YAML file; safe to repeat
     Apply(Apply),
     /// Versioned sets of files
@@ -113,6 +116,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, api: &Client, out: Printer) -> Result<()> {
         match self {
+            Self::Status => status::show(api, out),
             Self::Apply(command) => command.run(api, out),
             Self::Dataset(command) => command.run(api, out),
             Self::Stream(command) => command.run(api, out),

@@ -1,5 +1,7 @@
 //! `demo`: a server of its own, and the same commands that a user would type.
 
+mod furnish;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +16,7 @@ use crate::commands;
 use crate::failure::Failure;
 use crate::options::with_switches;
 use crate::output::{Format, Printer, quote};
-use crate::server::{self, Storage};
+use crate::server::{self, SignIn, Storage};
 
 const FIRST_DAY: (&str, &[u8]) = ("flights/2013-01-01.parquet", include_bytes!("2013-01-01.parquet"));
 const SECOND_DAY: (&str, &[u8]) = ("flights/2013-01-02.parquet", include_bytes!("2013-01-02.parquet"));
@@ -37,6 +39,12 @@ pub struct Demo {
     /// A new or empty folder to work in; by default, outgate-demo, or outgate-demo-2 if that is taken
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
+    /// Leaves the server running, with more to look at, and prints a link to its console
+    #[arg(long)]
+    serve: bool,
+    /// Where it listens; by default, on any free port
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:0", hide_default_value = true)]
+    listen: String,
 }
 
 impl Demo {
@@ -47,10 +55,22 @@ impl Demo {
         let entered = fs::create_dir_all(dir.join("flights")).and_then(|()| std::env::set_current_dir(&dir));
         entered.with_context(|| format!("Cannot use {}; choose another --dir", dir.display()))?;
 
+        let data_dir = Path::new(DEFAULT_DATA_DIR);
         let server =
-            server::listen("127.0.0.1:0", Storage::default(), 2, Path::new(DEFAULT_DATA_DIR), runtime)?;
+            server::listen(&self.listen, Storage::default(), SignIn::default(), 2, data_dir, runtime)?;
         let client = |token: &str| Client::new(&server.url, token, DEFAULT_DATA_DIR.into(), runtime);
-        let told = tell(out.for_people(), &fs::read_to_string(server.data_dir.token_file())?, client);
+        let token = fs::read_to_string(server.data_dir.token_file())?;
+        let told = tell(out.for_people(), &token, client);
+        if self.serve && told.is_ok() {
+            furnish::furnish(&client(&token)?, client)?;
+            let interrupted = server::interrupted(runtime)?;
+            let secret = server.app.create_sign_in_link(&server.app.authenticate(token.trim())?)?;
+            let link = format!("{}{}", server.url, outgate_console::link_path(&secret));
+            let text =
+                format!("The console is running until you press Ctrl-C. This link signs in once:\n{link}");
+            out.done(&json!({ "dir": dir, "link": link }), text)?;
+            return runtime.block_on(server.running.until(interrupted));
+        }
         runtime.block_on(server.running.stop())?;
         told?;
 
@@ -82,9 +102,19 @@ fn free_folder() -> PathBuf {
 }
 
 fn execute(api: &Client, line: &str, out: Printer) -> Result<()> {
+    execute_words(api, line.split(' '), out)
+}
+
+fn execute_words<'a>(api: &Client, words: impl IntoIterator<Item = &'a str>, out: Printer) -> Result<()> {
     let parser =
         with_switches(commands::Command::augment_subcommands(Command::new("outgate").no_binary_name(true)));
-    commands::Command::from_arg_matches(&parser.try_get_matches_from(line.split(' '))?)?.run(api, out)
+    commands::Command::from_arg_matches(&parser.try_get_matches_from(words)?)?.run(api, out)
+}
+
+fn first_token(admin: &Client, username: &str) -> Result<String> {
+    let request = CreateToken { name: "demo".to_owned(), expires_time: None };
+    let route = format!("admin/users/{}/tokens", admin.user_or_me(Some(username))?);
+    Ok(admin.post::<NewToken>(&route, &request)?.token)
 }
 
 fn tell(out: Printer, admin_token: &str, client: impl Fn(&str) -> Result<Client>) -> Result<()> {
@@ -95,10 +125,7 @@ fn tell(out: Printer, admin_token: &str, client: impl Fn(&str) -> Result<Client>
         execute(api, line, out)
     };
     SET_UP.iter().chain(&EXPORTS).try_for_each(quietly)?;
-    let request = CreateToken { name: "demo".to_owned(), expires_time: None };
-    let token: NewToken =
-        admin.post(&format!("admin/users/{}/tokens", admin.user_or_me(Some("officer"))?), &request)?;
-    let officer = &client(&token.token)?;
+    let officer = &client(&first_token(admin, "officer")?)?;
 
     out.say("# New York's flights of 1 January 2013 are marked, so they cannot leave.")?;
     fs::write(FIRST_DAY.0, FIRST_DAY.1)?;

@@ -1,6 +1,7 @@
 //! The commands that open the store themselves: `serve`, `worker` and `token recover`.
 
 mod connectors;
+mod sign_in;
 
 use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
@@ -13,12 +14,14 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use outgate_app::{App, Settings};
 use outgate_connector::local::LocalRoots;
+use outgate_console::Console;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
+pub use self::sign_in::SignIn;
 use crate::client::{DataDir, TOKEN_FILE};
 use crate::failure::usage;
 use crate::output::{Format, Printer};
@@ -69,6 +72,8 @@ pub struct Serve {
     listen: String,
     #[command(flatten)]
     worker: Worker,
+    #[command(flatten)]
+    sign_in: SignIn,
 }
 
 #[derive(Args)]
@@ -129,7 +134,7 @@ pub struct Listening {
     pub running: Running,
     pub url: String,
     pub data_dir: DataDir,
-    is_first_start: bool,
+    pub app: App,
 }
 
 impl Running {
@@ -142,7 +147,7 @@ impl Running {
         self.tasks.spawn_on(work, runtime);
     }
 
-    async fn until(mut self, interrupted: impl Future<Output = ()>) -> Result<()> {
+    pub async fn until(mut self, interrupted: impl Future<Output = ()>) -> Result<()> {
         let ended_early = tokio::select! {
             () = interrupted => None,
             ended = self.tasks.join_next() => ended,
@@ -176,6 +181,7 @@ impl Running {
 pub fn listen(
     address: &str,
     storage: Storage,
+    sign_in: SignIn,
     slots: u16,
     data_dir: &Path,
     runtime: &Handle,
@@ -191,16 +197,17 @@ pub fn listen(
     let url = format!("http://{local}");
     let unusable = || format!("Cannot use {}; choose another --data-dir", data_dir.display());
     let held = DataDir::hold(data_dir).with_context(unusable)?;
-    let app = storage.open(data_dir, runtime)?;
-    let is_first_start = app.is_first_start();
+    let (is_secure, provider) = (sign_in.is_secure(), sign_in.provider(&url)?);
+    let app = storage.open(data_dir, runtime)?.with_provider(provider);
+    let console = Console::new(app.clone(), is_secure)?;
 
     let _inside = runtime.enter();
-    let api = outgate_api::server(app.clone(), listener)?;
+    let api = outgate_api::server(app.clone(), listener, move |config| console.configure(config))?;
     let mut running = Running { api: Some(api.handle()), ..Running::default() };
     running.tasks.spawn(api);
-    running.work(app, slots, runtime);
+    running.work(app.clone(), slots, runtime);
     held.announce(&url).with_context(unusable)?;
-    Ok(Listening { running, url, data_dir: held, is_first_start })
+    Ok(Listening { running, url, data_dir: held, app })
 }
 
 /// Ends at SIGINT or SIGTERM, which from this call on no longer end the process.
@@ -227,14 +234,14 @@ impl Serve {
         let Worker { storage, workers, log_level } = self.worker;
         start_logging(&log_level)?;
         let interrupted = interrupted(runtime)?;
-        let server = listen(&self.listen, storage, workers, data_dir, runtime)?;
+        let server = listen(&self.listen, storage, self.sign_in, workers, data_dir, runtime)?;
         let out = Printer(Format::Text);
         out.say(format_args!(
             "Outgate is listening on {}, with its data in {}.",
             server.url,
             data_dir.display()
         ))?;
-        if server.is_first_start {
+        if server.app.is_first_start() {
             out.say(format_args!(
                 "The token of the user admin is in {}.",
                 server.data_dir.token_file().display()
