@@ -17,12 +17,13 @@ test: build-tools python ## Install and start the test servers, then run every t
 	cargo build --locked --workspace --all-targets
 	OUTGATE_BIN="$(TARGET)/debug/outgate" $(WITH) -- sh -ec 'cargo test --locked --workspace; pytest tests/e2e'
 
-lint: build-tools python ## Check formatting, lints and types in Rust, Python and shell
+lint: build-tools python ## Check formatting, lints and types in Rust, Python, JavaScript and shell
 	@command -v shellcheck >/dev/null || $(APT_INSTALL) shellcheck
 	@{ cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy
 	cargo fmt --all --check
 	$(WITH) --no-servers -- sh -ec 'ruff check; ruff format --check; mypy'
-	shellcheck .ci/run $(APT_INSTALL)
+	tests/lint-javascript
+	shellcheck .ci/run $(APT_INSTALL) tests/lint-javascript
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 
 bench: build-tools python ## Time a release build beside other tools; needs micromamba

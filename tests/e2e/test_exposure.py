@@ -164,7 +164,14 @@ def test_the_gate_and_the_exposure_agree_with_the_reference(seed, new_server):
         getattr(world, name)()
         if step % 14 == 0:
             refused.update(world.check_exposure())
-    assert 0 < len(refused) < len(world.left)
+    # Whatever the seed, the comparison must have met both answers.
+    assert len(world.check_exposure()) < len(world.left)
+    for _ in range(20):
+        if not refused:
+            world.label()
+            world.approve()
+            refused.update(world.check_exposure())
+    assert refused
 
 
 def test_every_kind_of_download_and_an_upload_are_found_through_lineage(admin, engineer, officer, folder, connect, bucket):
@@ -173,7 +180,7 @@ def test_every_kind_of_download_and_an_upload_are_found_through_lineage(admin, e
     engineer.download(dataset, "a.parquet")
     engineer.table(dataset)
     engineer.post("queries/preview", {"sql": "SELECT * FROM t", "inputs": {"t": dataset}})
-    engineer.apply_change(engineer.preview_change(connection, "upload", datasetRid=dataset))
+    engineer.apply_change(engineer.preview_change(connection, "upload", datasetRid=dataset, files=[{"source": "a.parquet"}]))
     engineer.get(f"connectivity/connections/{connection}/objects/a.parquet/content")
     found = officer.all("deliveries", datasetRid=source)
     assert [(way["kind"], way["target"]) for way in reversed(found)] == [

@@ -8,7 +8,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.servers import databases, sftp, stores, tools
+from tests.servers import databases, identity, sftp, stores, tools
 from tests.servers.sandbox import Sandbox
 
 # A server is not started if its variable is set already.
@@ -23,6 +23,7 @@ SERVERS = {
     "OUTGATE_TEST_BIGQUERY_STRICT_ENDPOINT": stores.strict_bigquery,
     "OUTGATE_TEST_SFTP_URL": sftp.sshd,
     "OUTGATE_TEST_KAFKA": stores.kafka,
+    "OUTGATE_TEST_OIDC_ISSUER": identity.provider,
 }
 
 
@@ -55,6 +56,8 @@ def main() -> int:
     variables = {**os.environ, "PATH": path, "AWS_EC2_METADATA_DISABLED": "true"}
     with ExitStack() as cleanup:
         if not arguments.no_servers:
+            if not variables.get("OUTGATE_TEST_CHROMIUM"):
+                variables["OUTGATE_TEST_CHROMIUM"] = str(tools.debian("chromium", "chromium"))
             sandbox = Sandbox(cleanup)
             for name, start in SERVERS.items():
                 if not variables.get(name):
