@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.bench import audit, bigquery, files, gate, imports, streams, tables
+from tests.bench import audit, bigquery, files, gate, imports, service, streams, tables
 from tests.bench.harness import Bench
 
 BENCHMARKS = {
@@ -24,6 +24,9 @@ BENCHMARKS = {
     "kafka-latency": streams.latency,
     "gate": gate.decision,
     "audit": audit.search_and_verify,
+    "api": service.api_load,
+    "workers": service.workers,
+    "console": service.console_lists,
 }
 
 

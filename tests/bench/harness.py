@@ -66,8 +66,9 @@ def check(what: str, found: object, expected: object) -> None:
 class Source:
     """An installation with a marked folder, from which the administrator exports."""
 
-    def __init__(self, bench: Bench) -> None:
-        self.server = bench.cleanup.enter_context(Server(bench.folder / unique("server"))).start()
+    def __init__(self, bench: Bench, database_url: str | None = None) -> None:
+        server = Server(bench.folder / unique("server"), database_url=database_url)
+        self.server = bench.cleanup.enter_context(server).start()
         self.api = LightApi(lambda: self.server.url, self.server.admin.token)
         self.folder, self.marking = self.api.folder(), self.api.marking()
         self.api.label(self.folder, self.marking)

@@ -1,20 +1,12 @@
 """Every route refuses those whom it should. The cases are in `denials/`."""
 
-import importlib
-import pkgutil
 import re
 
 import pydantic
 import pytest
 
-from tests.e2e import denials
-from tests.e2e.denials import Denied, Filtered, Public, Scene, SignedIn
-
-MODULES = [
-    importlib.import_module(f"{denials.__name__}.{found.name}")
-    for found in pkgutil.iter_modules(denials.__path__)
-]
-CASES = [case for module in MODULES for case in module.CASES]
+from tests.e2e.denials import Denied, Filtered, Public, SignedIn
+from tests.e2e.denials.catalog import CASES, fill, set_scene
 
 
 def for_each(*kinds):
@@ -24,19 +16,7 @@ def for_each(*kinds):
 
 @pytest.fixture(scope="module")
 def scene(server):
-    made = Scene(server)
-    for module in MODULES:
-        if hasattr(module, "prepare"):
-            module.prepare(made)
-    return made
-
-
-def fill(value, ids):
-    if isinstance(value, dict):
-        return {key: fill(item, ids) for key, item in value.items()}
-    if isinstance(value, list):
-        return [fill(item, ids) for item in value]
-    return value.format_map(ids) if isinstance(value, str) else value
+    return set_scene(server)
 
 
 def send(user, case, scene):

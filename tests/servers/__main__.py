@@ -45,6 +45,7 @@ def install_tools(*, peers: bool) -> list[Path]:
     if not programs:
         raise tools.SetupError("The benchmarks' peers come from conda-forge. Install micromamba first.")
     tools.debian("eatmydata", "eatmydata")
+    tools.debian("wrk", "wrk")
     return [tools.pypi(requirements + tools.read_requirements(tests / "requirements-bench.txt")), programs]
 
 

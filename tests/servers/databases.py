@@ -4,7 +4,7 @@ import functools
 import secrets
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -33,7 +33,8 @@ def certificates(sandbox: Sandbox) -> Certificates:
     return made
 
 
-def postgres(sandbox: Sandbox, _variables: Mapping[str, str]) -> dict[str, str]:
+def prepare_postgres(sandbox: Sandbox) -> tuple[str, Callable[[], None]]:
+    """Returns the URL of a new server, and what starts it."""
     programs = debian("initdb", "postgresql").resolve().parent
     port, password, tls = sandbox.free_port(), secrets.token_hex(12), certificates(sandbox)
     data = f"--pgdata={sandbox.folder / 'postgres'}"
@@ -51,16 +52,18 @@ def postgres(sandbox: Sandbox, _variables: Mapping[str, str]) -> dict[str, str]:
         "max_wal_size": "8GB",
     }
     is_ready = [str(programs / "pg_isready"), "--quiet", f"--host={HOST}", f"--port={port}"]
-    sandbox.start(
+    return f"postgresql://postgres:{password}@{HOST}:{port}/postgres", lambda: sandbox.start(
         [programs / "postgres", "-D", "postgres", *(f"--{name}={value}" for name, value in settings.items())],
         lambda: subprocess.run(is_ready, check=False).returncode == 0,
         unprivileged=True,
         stop_with=signal.SIGQUIT,
     )
-    return {
-        "OUTGATE_TEST_POSTGRES_URL": f"postgresql://postgres:{password}@{HOST}:{port}/postgres",
-        "OUTGATE_TEST_POSTGRES_CA": str(tls.authority),
-    }
+
+
+def postgres(sandbox: Sandbox, _variables: Mapping[str, str]) -> dict[str, str]:
+    url, start = prepare_postgres(sandbox)
+    start()
+    return {"OUTGATE_TEST_POSTGRES_URL": url, "OUTGATE_TEST_POSTGRES_CA": str(certificates(sandbox).authority)}
 
 
 def pgbouncer(sandbox: Sandbox, variables: Mapping[str, str]) -> dict[str, str]:

@@ -45,8 +45,8 @@ class Database(AbstractContextManager[Any]):
 
 
 class Postgres(Database):
-    def __init__(self) -> None:
-        self._server = setting("OUTGATE_TEST_POSTGRES_URL")
+    def __init__(self, server: str | None = None) -> None:
+        self._server = server or setting("OUTGATE_TEST_POSTGRES_URL")
         self.name = unique("outgate").replace("-", "_")
         self.url = urlsplit(self._server)._replace(path=f"/{self.name}").geturl()
         self.configuration = {"type": "postgres", "url": self.url}
@@ -132,6 +132,9 @@ class Bucket:
             "s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id=key, aws_secret_access_key=self.secret
         )
         self.client.create_bucket(Bucket=self.name)
+        # The options and variables of an installation that keeps its dataset files here.
+        self.storage = ["--storage-url", f"s3://{self.name}/lake", "--storage-endpoint", endpoint]
+        self.env = {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": self.secret, "AWS_REGION": "us-east-1"}
         self.configuration: Json = {
             "type": "s3",
             "bucketUrl": f"s3://{self.name}/",
@@ -206,6 +209,8 @@ class Gcs:
         client = storage.Client("test", AnonymousCredentials(), client_options={"api_endpoint": endpoint})
         self.bucket = client.create_bucket(self.name)
         self.proxy = GcsProxy(endpoint)
+        self.storage = ["--storage-url", f"gs://{self.name}/lake", "--storage-endpoint", self.proxy.url]
+        self.env: dict[str, str] = {}
         self.configuration: Json = {"type": "gcs", "bucket": self.name, "endpoint": self.proxy.url}
 
     def __enter__(self) -> Self:

@@ -55,6 +55,8 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
+                # As in Python, a write past RLIMIT_FSIZE then fails, where it would have killed the process.
+                restore_signals=False,
             )
         self.pid = self._child.pid
 
@@ -81,6 +83,13 @@ class Process:
         flags = os.WSTOPPED | os.WNOHANG | os.WNOWAIT
         wait_for(lambda: os.waitid(os.P_PID, self.pid, flags), "the process to pause")
 
+    def pause(self) -> None:
+        self._child.send_signal(signal.SIGSTOP)
+
+    def terminate(self) -> None:
+        """Asks it to end, and does not wait."""
+        self._child.terminate()
+
     def resume(self) -> None:
         self._child.send_signal(signal.SIGCONT)
 
@@ -91,7 +100,8 @@ class Process:
 class Server:
     """An installation under `folder`, and its processes. Leaving its `with` block kills them all.
 
-    The store is SQLite unless `database_url` is given. Local connections lie under `local_root`.
+    The store is SQLite unless `database_url` is given. `storage` has the options that say where its files and
+    keys are. Local connections lie under `local_root`.
     """
 
     process: Process
@@ -101,6 +111,7 @@ class Server:
         folder: Path,
         *,
         database_url: str | None = None,
+        storage: Sequence[str | Path] = (),
         options: Sequence[str | Path] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
@@ -109,6 +120,7 @@ class Server:
         self.local_root = folder / "out"
         self.local_root.mkdir(parents=True, exist_ok=True)
         self.database_url = database_url
+        self.storage = list(storage)
         self.options = list(options)
         self.env = dict(env or {})
         self.url = ""
@@ -121,10 +133,16 @@ class Server:
         for process in self._processes:
             process.kill()
 
+    def _location(self) -> list[str | Path]:
+        store = ["--database-url", self.database_url] if self.database_url else []
+        return ["--data-dir", self.data_dir, *store, *self.storage]
+
+    def operate(self, *command: str | Path, status: int | None = 0) -> subprocess.CompletedProcess[str]:
+        """Runs one of the operator's commands on this installation."""
+        return run_outgate(*command, *self._location(), cwd=self.folder, env=self.env, status=status)
+
     def _spawn(self, command: Sequence[str | Path], failpoints: str) -> Process:
-        arguments = [*command, "--data-dir", self.data_dir, "--local-root", self.local_root, *self.options]
-        if self.database_url:
-            arguments += ["--database-url", self.database_url]
+        arguments = [*command, *self._location(), "--local-root", self.local_root, *self.options]
         variables = {**self.env, "OUTGATE_FAILPOINTS": failpoints} if failpoints else self.env
         self._processes.append(Process(arguments, variables, self.folder / "outgate.log"))
         return self._processes[-1]

@@ -14,10 +14,12 @@ mod exports;
 mod filesystem;
 mod flows;
 mod glob;
+mod home;
 mod imports;
 mod lineage;
 mod objects;
 mod open;
+mod operation;
 mod overview;
 mod paging;
 mod queries;
@@ -36,6 +38,8 @@ use bytes::Bytes;
 use ed25519_dalek::SigningKey;
 pub use error::{Error, Result};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+pub use home::{Home, STORE_FILE, TOKEN_FILE};
+pub use operation::{CleanUp, Cleaned, Copied, Rotated};
 pub use open::{OpenError, Settings};
 use outgate_engine::Engine;
 use outgate_model::ids::PrincipalId;
@@ -55,6 +59,10 @@ pub struct App {
     is_first_start: bool,
     requires_approvals: bool,
     provider: Option<Arc<Provider>>,
+    throttle: Arc<sign_in::Throttle>,
+    home: Arc<Home>,
+    /// Keeps the store from being moved.
+    _hold: Arc<std::fs::File>,
 }
 
 /// A user who has signed in. Only [`App::authenticate`] and [`App::visitor`] make one.
@@ -115,5 +123,6 @@ impl App {
 
 /// Calls a blocking method from async code.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(Error::internal)?
 }

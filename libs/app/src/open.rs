@@ -1,44 +1,44 @@
 //! Opens a data directory, and sets it up on the first start.
 
-use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use ed25519_dalek::SigningKey;
 use outgate_connector::Connectors;
-use outgate_engine::{Engine, Vault};
+use outgate_engine::{Engine, Vault, keys};
 use outgate_gate::{Gate, PolicyError};
-use outgate_lake::{Lake, LakeError};
+use outgate_lake::LakeError;
 use outgate_model::audit::{Category, Event};
 use outgate_model::ids::{ENROLLMENT, PrincipalId, Rid};
 use outgate_model::people::{Principal, PrincipalType, Role};
 use outgate_model::resource::{Resource, ResourceKind};
-use outgate_store::{Db, Grant, Scope, Store, StoreError};
-use tempfile::NamedTempFile;
+use outgate_store::{Db, Grant, Scope, Setting, StoreError};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use crate::App;
 use crate::admin::issue_token;
+use crate::home::{AUDIT_KEY, SECRETS_KEY, TOKEN_FILE};
+use crate::{App, Home};
 
 pub struct Settings {
-    pub data_dir: PathBuf,
-    /// Of PostgreSQL. Without one, the store is SQLite in the data directory.
-    pub database_url: Option<String>,
+    pub home: Home,
     pub policy_dir: Option<PathBuf>,
     /// How long a silent worker keeps its job.
     pub lease: Duration,
     /// Whether a way out can be opened only by a request that someone else approves.
     pub requires_approvals: bool,
+    /// Whether this audit key takes the place of another that the store knows.
+    pub replaces_audit_key: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("{} cannot be used: {cause}. Check its permissions and contents.", path.display())]
     File { path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Refused(String),
     #[error(transparent)]
     Policy(#[from] PolicyError),
     #[error(transparent)]
@@ -49,7 +49,7 @@ pub enum OpenError {
     SetUp(#[from] crate::Error),
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> OpenError {
+pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> OpenError {
     move |cause| OpenError::File { path: path.to_owned(), cause }
 }
 
@@ -60,19 +60,17 @@ impl App {
         connectors: Arc<dyn Connectors>,
         runtime: Handle,
     ) -> Result<Self, OpenError> {
-        let Settings { data_dir, database_url, policy_dir, lease, requires_approvals } = settings;
+        let Settings { home, policy_dir, lease, requires_approvals, replaces_audit_key } = settings;
         let gate = Gate::load(policy_dir.as_deref())?;
-        let keys = data_dir.join("keys");
-        DirBuilder::new().recursive(true).mode(0o700).create(&keys).map_err(at(&keys))?;
-        let key = |name: &str| load_key(&keys, name).map_err(at(&keys.join(name)));
-        let (vault, audit_key) =
-            (Vault::new(key("secrets.key")?), SigningKey::from_bytes(&key("audit.key")?));
-        let lake = Lake::open_local(&data_dir.join("lake"))?;
-        let store = match database_url {
-            Some(url) => Store::open_postgres(&url)?,
-            None => Store::open_sqlite(&data_dir.join("outgate.db"))?,
-        };
-        let is_first_start = store.write(|db| set_up(db, &data_dir))?;
+        let (hold, store) = (home.share()?, home.open_store()?);
+        let [secrets_key, audit_key] = [SECRETS_KEY, AUDIT_KEY].map(|name| home.keys_dir().join(name));
+        let vault = Vault::open(secrets_key.clone()).map_err(at(&secrets_key))?;
+        let audit_key = SigningKey::from_bytes(&keys::read_or_make(&audit_key).map_err(at(&audit_key))?[0]);
+        let lake = home.open_lake()?;
+        let is_first_start = store.write(|db| {
+            agree(db, &home, &audit_key, replaces_audit_key)?;
+            set_up(db, &home.data_dir)
+        })?;
         let changes = watch::Sender::new(());
         let engine =
             Engine { store, lake, gate, connectors, vault, lease, changes, streams: Default::default() };
@@ -83,6 +81,9 @@ impl App {
             is_first_start,
             requires_approvals,
             provider: None,
+            throttle: Arc::default(),
+            home: Arc::new(home),
+            _hold: Arc::new(hold),
         })
     }
 
@@ -97,27 +98,31 @@ impl App {
     }
 }
 
-/// Makes the key if there is none. Of processes that start together, the first one's counts.
-fn load_key(folder: &Path, name: &str) -> io::Result<[u8; 32]> {
-    let (path, mut key) = (folder.join(name), [0; 32]);
-    if !path.try_exists()? {
-        getrandom::fill(&mut key).map_err(|error| io::Error::other(error.to_string()))?;
-        match private_file(folder, &hex::encode(key))?.persist_noclobber(&path) {
-            Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => return Err(failed.error),
-            _ => File::open(folder)?.sync_all()?,
-        }
+/// A process with other files or another key than its fellows would lose data, or sign what nobody can check.
+fn agree(db: &mut Db<'_>, home: &Home, key: &SigningKey, replaces_key: bool) -> Result<(), OpenError> {
+    if db.setting(Setting::Moved)?.is_some() {
+        let cause = "This store has been moved by `outgate migrate-store`. Name the new one with --database-url.";
+        return Err(OpenError::Refused(cause.into()));
     }
-    let text = std::fs::read_to_string(&path)?;
-    hex::decode_to_slice(text.trim(), &mut key).map_err(|_| io::Error::other("a key is 64 hex digits"))?;
-    Ok(key)
-}
-
-/// Temporary files have the mode 0600.
-fn private_file(folder: &Path, line: &str) -> io::Result<NamedTempFile> {
-    let mut file = NamedTempFile::new_in(folder)?;
-    writeln!(file, "{line}")?;
-    file.as_file().sync_all()?;
-    Ok(file)
+    let (storage, key) = (home.storage(), hex::encode(key.verifying_key()));
+    match db.setting(Setting::Storage)? {
+        Some(known) if known != storage => {
+            let cause = format!("This store's files are in {known}, not in {storage}. Correct --storage-url.");
+            return Err(OpenError::Refused(cause));
+        }
+        _ => db.set(Setting::Storage, Some(storage))?,
+    }
+    if db.setting(Setting::AuditKey)?.is_some_and(|known| known != key) {
+        if !replaces_key {
+            return Err(OpenError::Refused(format!(
+                "The keys in {} are not this store's. Copy them from the machine that first started it. If they are \
+                 lost for good, start once with --replace-audit-key.",
+                home.keys_dir().display()
+            )));
+        }
+        db.audit(Event::new("replaceAuditKey", Category::ManagementTokens).with("publicKeyHex", &key))?;
+    }
+    Ok(db.set(Setting::AuditKey, Some(&key))?)
 }
 
 /// The token's file is written before the commit, so that no crash leaves a store that nobody can enter.
@@ -149,11 +154,7 @@ fn set_up(db: &mut Db<'_>, data_dir: &Path) -> Result<bool, OpenError> {
     })?;
     let token = issue_token(db, &admin, "first start".into(), None)?;
     db.audit(Event::new("setUpEnrollment", Category::ManagementUsers).on(&admin).with("tokenId", &token.id))?;
-    let path = data_dir.join("admin.token");
-    let keep = || {
-        private_file(data_dir, &token.token)?.persist(&path)?;
-        File::open(data_dir)?.sync_all()
-    };
-    keep().map_err(at(&path))?;
+    let path = data_dir.join(TOKEN_FILE);
+    keys::write_private(&path, &token.token).map_err(at(&path))?;
     Ok(true)
 }

@@ -15,25 +15,38 @@ use tokio::task::block_in_place;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 use crate::{App, POLL_INTERVAL, blocking, imports, queries};
 
 /// A burst of commits is looked at once.
 const SCHEDULER_REST: Duration = Duration::from_millis(50);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 impl App {
     /// Runs up to `slots` jobs at once, besides streaming ones; with none, it only fires schedules. Once `stop`
-    /// is canceled it hands its jobs back to the queue, and returns.
-    pub async fn work(&self, slots: usize, stop: CancellationToken) {
-        let tasks = TaskTracker::new();
+    /// is canceled it takes no more, hands back to the queue those that have not ended within `drain`, and returns.
+    pub async fn work(&self, slots: usize, drain: Duration, stop: CancellationToken) {
+        let (tasks, give_up) = (TaskTracker::new(), CancellationToken::new());
+        let (app, stopped) = (self.clone(), stop.clone());
+        std::thread::spawn(move || app.keep_listening(&stopped));
         tasks.spawn(stop.clone().run_until_cancelled_owned(self.clone().keep_scheduling()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(self.clone().keep_retention()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(self.clone().keep_feeding()));
         if slots > 0 {
-            stop.run_until_cancelled(self.keep_claiming(slots, &tasks, &stop)).await;
+            stop.run_until_cancelled(self.keep_claiming(slots, &tasks, &stop, &give_up)).await;
         }
         tasks.close();
+        timeout(drain, tasks.wait()).await.ok();
+        give_up.cancel();
         tasks.wait().await;
+    }
+
+    fn keep_listening(&self, stop: &CancellationToken) {
+        while let Err(error) = self.engine.store.hear_changes(|| !stop.is_cancelled(), || self.wake()) {
+            tracing::warn!(%error, "What other processes queue will be noticed late for a while");
+            std::thread::sleep(RECONNECT_PAUSE);
+        }
     }
 
     async fn keep_scheduling(self) {
@@ -48,17 +61,19 @@ impl App {
         }
     }
 
-    async fn keep_claiming(&self, slots: usize, tasks: &TaskTracker, stop: &CancellationToken) {
+    async fn keep_claiming(&self, slots: usize, tasks: &TaskTracker, stop: &CancellationToken, give_up: &CancellationToken) {
         let (slots, mut changes) = (Arc::new(Semaphore::new(slots)), self.engine.changes.subscribe());
-        let worker = format!("process {}", std::process::id());
+        let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let worker = format!("{} process {}", machine.trim(), std::process::id()).trim_start().to_owned();
         while !stop.is_cancelled() {
             let slot = slots.clone().try_acquire_owned().ok();
             match block_in_place(|| self.claim(&worker, slot.is_some())) {
                 Ok(Some(run)) => {
-                    let (app, stop, slot) =
-                        (self.clone(), stop.clone(), slot.filter(|_| !run.job.continuous));
+                    let (app, slot) = (self.clone(), slot.filter(|_| !run.job.continuous));
+                    let stop = if run.job.continuous { stop.clone() } else { give_up.clone() };
+                    let span = tracing::info_span!("job", id = %run.job.rid);
                     tasks.spawn(async move {
-                        run.drive(stop, attempt(&run)).await;
+                        run.drive(stop, attempt(&run)).instrument(span).await;
                         drop(slot);
                         app.wake();
                     });

@@ -29,6 +29,8 @@ pub enum ErrorKind {
     BadValue,
     /// Outgate's own copy of the data cannot be read.
     SourceUnreadable,
+    /// Outgate's own disk or bucket has a fault that may pass.
+    StorageFailed,
     /// The destination refused, for a reason of its own that the message gives.
     Refused,
 }
@@ -72,6 +74,7 @@ impl ErrorKind {
             Self::Mismatch => ("TableMismatch", NeedsOperator, "Change the table, or the data in a query."),
             Self::BadValue => ("ValueNotStorable", NeedsOperator, "Correct the value, or widen the column."),
             Self::SourceUnreadable => ("FileUnreadable", NeedsOperator, "Replace or delete that file."),
+            Self::StorageFailed => ("StorageFailed", Retry, "Tell the operator, then run again."),
             Self::Refused => ("DestinationRefused", NeedsOperator, "Remove the cause, then run again."),
         }
     }

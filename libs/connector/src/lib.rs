@@ -8,6 +8,7 @@ pub mod folders;
 pub mod local;
 pub mod network;
 pub mod objects;
+pub mod own;
 pub mod results;
 pub mod sources;
 pub mod streams;

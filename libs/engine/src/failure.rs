@@ -98,7 +98,8 @@ impl From<Failure> for Problem {
 
 /// The lake's messages carry their own remedies.
 pub(crate) fn unreadable(error: LakeError) -> ConnectorError {
-    let mut unreadable = ConnectorError::new(ErrorKind::SourceUnreadable, error.to_string()).with_remedy("");
+    let kind = if error.is_passing() { ErrorKind::StorageFailed } else { ErrorKind::SourceUnreadable };
+    let mut unreadable = ConnectorError::new(kind, error.to_string()).with_remedy("");
     unreadable.detail = error.detail().map(str::to_owned);
     unreadable
 }

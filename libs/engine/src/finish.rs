@@ -138,7 +138,10 @@ impl Ledger {
     fn end(&self, db: &mut Db<'_>, job: Job, status: JobStatus) -> outgate_store::Result<Job> {
         let job = Job { status, finished_time: Some(db.now()?), ..job };
         db.save_job(&job)?;
+        db.tally(status.as_str(), 1)?;
         if let Some(delivery) = db.delivery(&job.rid)? {
+            db.tally("bytes", job.record.counts.bytes_written)?;
+            db.tally("rows", job.record.counts.rows_written)?;
             db.save_delivery(&Delivery {
                 status: if status == JobStatus::Succeeded || is_stopped_cleanly(&job) {
                     DeliveryStatus::Delivered

@@ -8,6 +8,7 @@ mod failpoint;
 mod failure;
 mod files;
 mod finish;
+pub mod keys;
 pub mod objects;
 mod pass;
 pub mod review;

@@ -1,24 +1,26 @@
-//! Where bytes are kept. This file and `writer.rs` are all that know it to be a local directory.
+//! Where bytes are kept: in a local directory, or in a bucket with such a directory for what passes.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use crc_fast::{CrcAlgorithm, Digest};
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use outgate_connector::own::OwnBucket;
 use outgate_model::dataset::{Blob, DataFile};
 use uuid::Uuid;
 
+use crate::blob_file::{BlobFile, Source, chunks};
 use crate::pipe::blocking;
+use crate::remote::{Fetched, Remote};
 use crate::series::Series;
 use crate::{BlobWriter, LakeError, Result};
 
-const CHUNK_BYTES: u64 = 512 << 10;
 const STAGING: &str = "staging";
 /// A temporary file that has not changed for this long was left by a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
@@ -27,24 +29,43 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(Debug, Clone)]
 pub struct Lake {
     root: Arc<Path>,
+    remote: Option<Remote>,
     series: Option<Arc<Series>>,
+}
+
+/// A blob as a listing shows it.
+pub struct Listed {
+    pub key: String,
+    pub size: u64,
+    pub written: SystemTime,
+}
+
+fn is_key(name: &str) -> bool {
+    name.len() == 32 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl Lake {
     pub fn open_local(dir: &Path) -> Result<Lake> {
         prepare(dir).map_err(LakeError::storage(format!("prepare `{}`", dir.display())))?;
-        Ok(Lake { root: dir.into(), series: None })
+        Ok(Lake { root: dir.into(), remote: None, series: None })
+    }
+
+    /// `dir` holds only files on their way. It fails unless the bucket can be listed.
+    pub fn open_bucket(dir: &Path, bucket: Arc<dyn OwnBucket>) -> Result<Lake> {
+        let remote = Remote::new(bucket).and_then(|remote| remote.list("0".repeat(32)).map(|_| remote));
+        Ok(Lake { remote: Some(remote.map_err(LakeError::storage("reach its bucket"))?), ..Self::open_local(dir)? })
     }
 
     /// The same lake, for writing blobs that can be deleted together. A name is for one use only.
     pub fn series(&self, name: &str) -> Lake {
-        Lake { root: self.root.clone(), series: Some(Arc::new(Series::new(name))) }
+        Lake { series: Some(Arc::new(Series::new(name))), ..self.clone() }
     }
 
     /// Deletes every blob of a series, finished or not. It reads a sixteenth of the lake's names.
     pub async fn delete_series(&self, name: &str) -> Result<()> {
         let prefix = Series::new(name).prefix;
         let folders = [self.scratch_dir(), self.root.join(&prefix[..1])];
+        let remote = self.remote.clone();
         let delete = move || -> io::Result<()> {
             for folder in folders {
                 for entry in fs::read_dir(folder)?.flatten() {
@@ -54,7 +75,8 @@ impl Lake {
                     }
                 }
             }
-            Ok(())
+            let Some(remote) = remote else { return Ok(()) };
+            remote.list(prefix)?.into_iter().try_for_each(|(key, ..)| remote.discard(key))
         };
         blocking(move || delete().map_err(LakeError::storage("delete unused files"))).await
     }
@@ -62,7 +84,37 @@ impl Lake {
     pub async fn writer(&self) -> Result<BlobWriter> {
         let key =
             self.series.as_deref().map_or_else(|| Uuid::new_v4().simple().to_string(), Series::next_key);
-        Ok(BlobWriter::new(self.scratch_dir().join(&key), self.path(&key)?, key))
+        Ok(BlobWriter::new(self.scratch_dir().join(&key), self.path(&key)?, key, self.remote.clone()))
+    }
+
+    /// Gives another lake the blob under the same name, unless it is no longer as it was written.
+    pub async fn copy_to(&self, other: &Lake, blob: &Blob) -> Result<()> {
+        let staging = other.scratch_dir().join(Uuid::new_v4().simple().to_string());
+        let mut writer = BlobWriter::new(staging, other.path(&blob.key)?, blob.key.clone(), other.remote.clone());
+        let mut chunks = self.read(blob, 0..blob.size);
+        while let Some(chunk) = chunks.try_next().await? {
+            writer.write(chunk).await?;
+        }
+        writer.finish_if_equal(blob).await
+    }
+
+    /// Every blob, needed or not. Other names are left out. It blocks.
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let local = || -> io::Result<_> {
+            let mut found = vec![];
+            for shard in 0..16 {
+                for entry in fs::read_dir(self.root.join(format!("{shard:x}")))?.flatten() {
+                    // It may have been deleted just now.
+                    if let Ok(file) = entry.metadata() {
+                        found.push((entry.file_name().to_string_lossy().into_owned(), file.len(), file.modified()?));
+                    }
+                }
+            }
+            Ok(found)
+        };
+        let found = self.remote.as_ref().map_or_else(local, |remote| remote.list(String::new()));
+        let found = found.map_err(LakeError::storage("list its files"))?.into_iter();
+        Ok(found.filter(|(key, ..)| is_key(key)).map(|(key, size, written)| Listed { key, size, written }).collect())
     }
 
     /// A private folder for temporary files. What a killed process leaves there is removed in time.
@@ -79,23 +131,18 @@ impl Lake {
             }
             Ok((lake.open(&blob, format!("blob {}", blob.key))?, range))
         };
-        // The file is opened with the first chunk, so that a small one costs a single trip to another thread.
-        let first: Option<Resume> = Some(Box::new(open));
-        stream::try_unfold(first, |resume| async move {
-            match resume {
-                Some(resume) => blocking(move || next_chunk(resume)).await,
-                None => Ok(None),
-            }
-        })
-        .boxed()
+        chunks(open)
     }
 
     /// Deleting what is already gone succeeds.
     pub async fn delete(&self, key: &str) -> Result<()> {
-        match tokio::fs::remove_file(self.path(key)?).await {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            result => result.map_err(LakeError::storage(format!("delete blob {key}"))),
-        }
+        let (path, remote, key) = (self.path(key)?, self.remote.clone(), key.to_owned());
+        let failed = LakeError::storage(format!("delete blob {key}"));
+        let delete = move || match fs::remove_file(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => remote.map_or(Ok(()), |remote| remote.discard(key)),
+        };
+        blocking(move || delete().map_err(failed)).await
     }
 
     pub(crate) fn open_file(&self, file: &DataFile) -> Result<BlobFile> {
@@ -104,32 +151,23 @@ impl Lake {
 
     pub(crate) fn open(&self, blob: &Blob, what: String) -> Result<BlobFile> {
         let opened = File::open(self.path(&blob.key)?).and_then(|file| Ok((file.metadata()?.len(), file)));
+        if let Some(remote) = self.remote.clone().filter(|_| opened.is_err()) {
+            let fetched = Fetched::new(remote, blob, self.scratch_dir().into());
+            return Ok(BlobFile::new(Source::Remote(fetched), blob, what));
+        }
         let (size, file) = opened.map_err(LakeError::storage(format!("open {what}")))?;
         if size != blob.size {
             return Err(LakeError::Corrupt { what, check: "size" });
         }
-        Ok(BlobFile { file: Arc::new(file), what: what.into(), size, crc32c: blob.crc32c, position: 0 })
+        Ok(BlobFile::new(Source::Local(file), blob, what))
     }
 
     fn path(&self, key: &str) -> Result<PathBuf> {
-        if key.len() != 32 || !key.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        if !is_key(key) {
             return Err(LakeError::OutOfBounds(format!("`{key}`, which is not the name of a blob")));
         }
         Ok(self.root.join(&key[..1]).join(key))
     }
-}
-
-type Resume = Box<dyn FnOnce() -> Result<(BlobFile, Range<u64>)> + Send>;
-
-fn next_chunk(resume: Resume) -> Result<Option<(Bytes, Option<Resume>)>> {
-    let (file, range) = resume()?;
-    if range.is_empty() {
-        return Ok(None);
-    }
-    let length = (range.end - range.start).min(CHUNK_BYTES);
-    let chunk = file.bytes_at(range.start, length as usize).map_err(|error| file.failure(error))?;
-    let rest = range.start + length..range.end;
-    Ok(Some((chunk, (!rest.is_empty()).then(|| Box::new(move || Ok((file, rest))) as Resume))))
 }
 
 fn prepare(root: &Path) -> io::Result<()> {
@@ -146,62 +184,4 @@ fn prepare(root: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-pub(crate) fn crc32c() -> Digest {
-    Digest::new(CrcAlgorithm::Crc32Iscsi)
-}
-
-/// An open blob, for blocking reads. Each clone has its own position.
-#[derive(Clone)]
-pub(crate) struct BlobFile {
-    file: Arc<File>,
-    what: Arc<str>,
-    pub size: u64,
-    crc32c: u32,
-    position: u64,
-}
-
-impl BlobFile {
-    pub fn at(&self, position: u64) -> BlobFile {
-        BlobFile { position, ..self.clone() }
-    }
-
-    /// Checks the range before it allocates, since a damaged file may name any.
-    pub fn bytes_at(&self, start: u64, length: usize) -> io::Result<Bytes> {
-        if start.saturating_add(length as u64) > self.size {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let mut buffer = vec![0; length];
-        self.file.read_exact_at(&mut buffer, start)?;
-        Ok(buffer.into())
-    }
-
-    /// Compares all the bytes with the checksum that was taken at upload.
-    pub fn verify(&self) -> Result<()> {
-        let mut digest = crc32c();
-        let mut reader = io::BufReader::with_capacity(self.size.clamp(1, 128 << 10) as usize, self.at(0));
-        io::copy(&mut reader, &mut digest).map_err(|error| self.failure(error))?;
-        if digest.finalize() != u64::from(self.crc32c) {
-            return Err(LakeError::Corrupt { what: self.what.to_string(), check: "checksum" });
-        }
-        Ok(())
-    }
-
-    /// Decoders do not tell a failing disk from a bad upload. The checksum does.
-    pub fn blame(&self, path: &str, format: &'static str, detail: String) -> LakeError {
-        self.verify().err().unwrap_or_else(|| LakeError::Damaged { file: path.to_owned(), format, detail })
-    }
-
-    pub fn failure(&self, error: io::Error) -> LakeError {
-        LakeError::storage(format!("read {}", self.what))(error)
-    }
-}
-
-impl Read for BlobFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read_at(buffer, self.position)?;
-        self.position += count as u64;
-        Ok(count)
-    }
 }

@@ -4,7 +4,7 @@ use std::io;
 #[derive(Debug, thiserror::Error)]
 pub enum LakeError {
     #[error(
-        "Outgate could not {action}: {source}. Check the free space and permissions of its data directory."
+        "Outgate could not {action}: {source}. Check the free space and permissions of its data directory, and its bucket if it has one."
     )]
     Storage { action: String, source: io::Error },
     #[error(
@@ -46,6 +46,12 @@ impl LakeError {
     /// Whether the user's files or schema are at fault, so that trying again cannot help.
     pub fn is_bad_data(&self) -> bool {
         !matches!(self, Self::Storage { .. } | Self::Corrupt { .. } | Self::OutOfBounds(_) | Self::Stopped)
+    }
+
+    /// Whether a disk or a bucket failed in a way that may mend.
+    pub fn is_passing(&self) -> bool {
+        use io::ErrorKind::{InvalidData, NotFound, PermissionDenied, UnexpectedEof};
+        matches!(self, Self::Storage { source, .. } if !matches!(source.kind(), NotFound | PermissionDenied | InvalidData | UnexpectedEof))
     }
 
     pub(crate) fn storage(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {

@@ -4,6 +4,7 @@
 //! the files use, batches come in the few of [`plain_schema`].
 
 mod blob;
+mod blob_file;
 mod download;
 mod error;
 mod hive;
@@ -11,6 +12,7 @@ mod ingest;
 mod parquet_file;
 mod partitioned;
 mod pipe;
+mod remote;
 mod scan;
 mod series;
 mod table;
@@ -20,7 +22,7 @@ mod text;
 mod types;
 mod writer;
 
-pub use blob::Lake;
+pub use blob::{Lake, Listed};
 pub use download::TableFormat;
 pub use error::LakeError;
 pub use ingest::{

@@ -10,7 +10,8 @@ use outgate_model::dataset::Blob;
 use sha2::{Digest, Sha256};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::blob::crc32c;
+use crate::blob_file::crc32c;
+use crate::remote::Remote;
 use crate::{LakeError, Result};
 
 const BUFFER_BYTES: usize = 1 << 20;
@@ -28,10 +29,10 @@ enum State {
 }
 
 impl BlobWriter {
-    pub(crate) fn new(staging: PathBuf, target: PathBuf, key: String) -> Self {
+    pub(crate) fn new(staging: PathBuf, target: PathBuf, key: String, remote: Option<Remote>) -> Self {
         let (sha256, crc32c) = (Sha256::new(), crc32c());
         let staged =
-            Staged { path: Removed(Some(staging)), file: None, target, key, size: 0, sha256, crc32c };
+            Staged { path: Removed(Some(staging)), file: None, target, remote, key, size: 0, sha256, crc32c };
         Self { buffer: Vec::new(), state: State::Idle(Box::new(staged)) }
     }
 
@@ -48,7 +49,7 @@ impl BlobWriter {
         Ok(())
     }
 
-    /// The bytes and their name are on disk when this returns.
+    /// The bytes and their name are on disk, or in the bucket, when this returns.
     pub async fn finish(self) -> Result<Blob> {
         Ok(self.finish_pending().await?.keep())
     }
@@ -61,6 +62,17 @@ impl BlobWriter {
     pub async fn finish_as(mut self, lifetime: Lifetime) -> Result<PendingBlob> {
         let staged = self.settle().await?;
         joined(spawn_blocking(move || staged.publish(&self.buffer, lifetime))).await
+    }
+
+    /// Nothing takes the blob's name unless it has the bytes that are expected.
+    pub(crate) async fn finish_if_equal(mut self, expected: &Blob) -> Result<()> {
+        let mut staged = self.settle().await?;
+        let staged = joined(spawn_blocking(move || staged.append(&self.buffer).map(drop).map(|()| staged))).await?;
+        if hex::encode(staged.sha256.clone().finalize()) != expected.sha256 {
+            return Err(LakeError::Corrupt { what: format!("blob {}", expected.key), check: "checksum" });
+        }
+        joined(spawn_blocking(move || staged.publish(&[], Lifetime::Lasting))).await?.keep();
+        Ok(())
     }
 
     async fn settle(&mut self) -> Result<Box<Staged>> {
@@ -84,6 +96,7 @@ struct Staged {
     path: Removed,
     file: Option<File>,
     target: PathBuf,
+    remote: Option<Remote>,
     key: String,
     size: u64,
     sha256: Sha256,
@@ -117,14 +130,21 @@ impl Staged {
     }
 
     fn publish(mut self, last: &[u8], lifetime: Lifetime) -> io::Result<PendingBlob> {
-        let sync = |file: &File| if lifetime == Lifetime::Lasting { file.sync_all() } else { Ok(()) };
+        let remote = self.remote.take().filter(|_| lifetime == Lifetime::Lasting);
+        let stays_here = lifetime == Lifetime::Lasting && remote.is_none();
+        let sync = |file: &File| if stays_here { file.sync_all() } else { Ok(()) };
         sync(self.append(last)?)?;
+        let (sha256, crc32c) = (hex::encode(self.sha256.finalize()), self.crc32c.finalize() as u32);
+        let blob = Blob { key: self.key, size: self.size, sha256, crc32c };
+        if let Some(remote) = remote {
+            remote.keep(&blob, self.path.get()?)?;
+            return Ok(PendingBlob { blob, path: Removed(None), remote: Some(remote) });
+        }
         fs::rename(self.path.get()?, &self.target)?;
         self.path.0 = Some(self.target.clone());
         self.target.pop();
         sync(&File::open(&self.target)?)?;
-        let (sha256, crc32c) = (hex::encode(self.sha256.finalize()), self.crc32c.finalize() as u32);
-        Ok(PendingBlob { blob: Blob { key: self.key, size: self.size, sha256, crc32c }, path: self.path })
+        Ok(PendingBlob { blob, path: self.path, remote: None })
     }
 }
 
@@ -140,6 +160,15 @@ pub enum Lifetime {
 pub struct PendingBlob {
     blob: Blob,
     path: Removed,
+    remote: Option<Remote>,
+}
+
+impl Drop for PendingBlob {
+    fn drop(&mut self) {
+        if let Some(remote) = &self.remote {
+            remote.abandon(self.blob.key.clone());
+        }
+    }
 }
 
 impl PendingBlob {
@@ -148,8 +177,8 @@ impl PendingBlob {
     }
 
     pub fn keep(mut self) -> Blob {
-        self.path.0 = None;
-        self.blob
+        (self.path.0, self.remote) = (None, None);
+        self.blob.clone()
     }
 }
 

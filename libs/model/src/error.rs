@@ -12,6 +12,7 @@ crate::named_enum! {
         NotFound,
         Conflict,
         RequestEntityTooLarge,
+        TooManyRequests,
         FailedPrecondition,
         Internal,
     }
@@ -40,6 +41,7 @@ impl ErrorCode {
             Self::NotFound => 404,
             Self::Conflict => 409,
             Self::RequestEntityTooLarge => 413,
+            Self::TooManyRequests => 429,
             Self::Internal => 500,
         }
     }

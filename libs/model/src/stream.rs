@@ -81,6 +81,9 @@ crate::records! {
         pub schema: StreamSchema,
         pub stream_type: StreamType,
         pub compressed: bool,
+        /// Its records are new ones and no replay, so no export skips them.
+        #[serde(default)]
+        pub follows_restore: bool,
         /// For each partition: the first offset that is kept, and the one that the next record will get.
         pub start_offsets: Vec<u64>,
         pub end_offsets: Vec<u64>,
@@ -171,6 +174,7 @@ impl StreamView {
             schema,
             stream_type: StreamType::default(),
             compressed: false,
+            follows_restore: false,
             start_offsets: vec![0; partitions as usize],
             end_offsets: vec![0; partitions as usize],
         }

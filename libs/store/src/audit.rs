@@ -34,6 +34,9 @@ impl Db<'_> {
             let row = (audit_tags::tag.eq(tag), audit_tags::sequence.eq(sequence));
             diesel::insert_into(audit_tags::table).values(row).execute(self.conn)?;
         }
+        if event.result == Outcome::Denied && event.categories.contains(&Category::AuthorizationCheck) {
+            self.tally("denials", 1)?;
+        }
         let hash = hex::encode(Sha256::digest(&line));
         let moved = (head::audit_sequence.eq(sequence), head::audit_hash.eq(hash));
         diesel::update(head::table).set(moved).execute(self.conn)?;

@@ -5,7 +5,7 @@ use outgate_model::connection::Connection;
 use outgate_model::ids::Rid;
 
 use crate::tables::{connections, secrets};
-use crate::{Db, Result, Supposition, json, parse_one, required};
+use crate::{Db, Result, Supposition, json, parse_all, parse_one, required};
 
 impl Db<'_> {
     pub fn save_connection(&mut self, connection: &Connection) -> Result<()> {
@@ -30,6 +30,15 @@ impl Db<'_> {
             found.approvals.retain(|approval| Some(&approval.label.id) != label.as_ref());
         }
         Ok(found)
+    }
+
+    pub fn all_connections(&mut self) -> Result<Vec<Connection>> {
+        parse_all(connections::table.select(connections::body).load(self.conn))
+    }
+
+    /// Each connection, name and sealed value.
+    pub fn all_secrets(&mut self) -> Result<Vec<(String, String, String)>> {
+        Ok(secrets::table.load(self.conn)?)
     }
 
     pub fn put_secret(&mut self, of: &Rid, named: &str, value: &str) -> Result<()> {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::Utc;
+use diesel::backend::Backend;
+use diesel::migration::MigrationSource;
 use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
 use diesel::prelude::*;
 use diesel::r2d2::{self, ManageConnection, Pool, R2D2Connection};
@@ -154,14 +156,25 @@ fn begin(connection: &mut AnyConnection, writes: bool) -> QueryResult<()> {
 /// Processes that start together take turns, so that each migration runs once.
 fn migrate(connection: &mut AnyConnection) -> diesel::migration::Result<()> {
     match connection {
-        AnyConnection::Sqlite(c) => {
-            c.immediate_transaction(|c| c.run_pending_migrations(SQLITE_MIGRATIONS).map(drop))
-        }
+        AnyConnection::Sqlite(c) => c.immediate_transaction(|c| bring_up_to_date(c, SQLITE_MIGRATIONS)),
         AnyConnection::Postgres(c) => c.transaction(|c| {
             c.batch_execute("SELECT pg_advisory_xact_lock(hashtext('outgate migrations'))")?;
-            c.run_pending_migrations(POSTGRES_MIGRATIONS).map(drop)
+            bring_up_to_date(c, POSTGRES_MIGRATIONS)
         }),
     }
+}
+
+fn bring_up_to_date<B: Backend>(
+    connection: &mut impl MigrationHarness<B>,
+    migrations: EmbeddedMigrations,
+) -> diesel::migration::Result<()> {
+    let known = MigrationSource::<B>::migrations(&migrations)?;
+    let applied = connection.applied_migrations()?;
+    if let Some(newer) = applied.iter().find(|version| known.iter().all(|it| it.name().version() != **version)) {
+        let cause = format!("a newer Outgate has given it the format {newer}. Run that version; nothing was changed.");
+        return Err(cause.into());
+    }
+    connection.run_pending_migrations(migrations).map(drop)
 }
 
 /// A change that has not been made.

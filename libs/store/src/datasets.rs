@@ -129,6 +129,7 @@ impl Db<'_> {
             for holder in self.ancestry(&open.dataset_rid)? {
                 self.announce(&Occurrence::Updated(holder.rid))?;
             }
+            self.notify(crate::signal::CHANGES, "")?;
         }
         branch.view = Some(view.clone());
         self.close(branch, Transaction { status: TransactionStatus::Committed, view: Some(view), ..open })

@@ -7,6 +7,7 @@ use diesel::prelude::*;
 use outgate_model::build::{Attempt, Build, Job, JobRecord, JobStatus, Step};
 use outgate_model::ids::Rid;
 
+use crate::signal::CHANGES;
 use crate::tables::{builds, failures, jobs};
 use crate::{Db, Result, json, parse_all, parse_numbered, parse_one};
 
@@ -26,6 +27,7 @@ impl Db<'_> {
             let before = queued.last().filter(|job| job.flow_rid.is_some() && job.flow_rid == step.flow_rid);
             queued.push(self.add_job(build, step, before.map(|job| job.rid.clone()))?);
         }
+        self.notify(CHANGES, "")?;
         Ok(queued)
     }
 
@@ -130,6 +132,9 @@ impl Db<'_> {
     pub fn save_job(&mut self, job: &Job) -> Result<()> {
         let change = (jobs::finished.eq(job.status.is_finished()), jobs::body.eq(json(job)?));
         diesel::update(jobs::table.find(job.rid.as_str())).set(change).execute(self.conn)?;
+        if job.status != JobStatus::Running {
+            self.notify(CHANGES, "")?;
+        }
         if matches!(job.status, JobStatus::Succeeded | JobStatus::Failed) {
             self.clear_failure(job)?;
         }
@@ -155,18 +160,25 @@ impl Db<'_> {
         parse_all(found.select(jobs::body).load(self.conn))
     }
 
-    /// The oldest job that a worker may take: it is due, and no unfinished job is ahead of it for its target
-    /// or in its flow. A worker with no free slot can still take a continuous one.
+    /// The oldest job that a worker may take: it is due, no unfinished job is ahead of it for its target or in its
+    /// flow, and its connection has room. A worker with no free slot can still take a continuous one.
     pub fn next_job(&mut self, has_slot: bool) -> Result<Option<Job>> {
         let now = self.now()?;
         let (mut targets, mut ahead) = (HashSet::new(), HashSet::new());
-        Ok(self.unfinished_jobs()?.into_iter().find(|job| {
+        let unfinished = self.unfinished_jobs()?;
+        let room = self.room(&unfinished)?;
+        for job in unfinished {
             ahead.insert(job.rid.clone());
-            targets.insert(job.target_rid.clone())
+            if targets.insert(job.target_rid.clone())
                 && job.due_time <= now
                 && (has_slot || job.continuous)
                 && job.after_job.as_ref().is_none_or(|before| !ahead.contains(before))
-        }))
+                && self.fits(&job, &room)?
+            {
+                return Ok(Some(job));
+            }
+        }
+        Ok(None)
     }
 
     /// Leases a job to `worker`, under a new fencing number.

@@ -5,8 +5,10 @@
 
 mod audit;
 mod audit_search;
+mod blobs;
 mod changes;
 mod connections;
+mod copy;
 mod database;
 mod datasets;
 mod deliveries;
@@ -17,11 +19,14 @@ mod grants;
 mod imports;
 mod jobs;
 mod labels;
+mod limits;
 mod people;
 mod queries;
 mod requests;
 mod resources;
 mod schedules;
+mod settings;
+mod signal;
 pub mod streams;
 mod tables;
 #[cfg(test)]
@@ -31,6 +36,7 @@ mod volumes;
 mod writings;
 
 pub use audit_search::AuditQuery;
+pub use blobs::{Blobs, Horizons};
 pub use database::{Db, Store, Supposition};
 pub use datasets::StoredSchema;
 pub use deliveries::{DeliveryQuery, FileMark};
@@ -40,6 +46,8 @@ pub use labels::Trace;
 pub use resources::ResourceQuery;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use settings::Setting;
+pub use signal::Hearing;
 pub use volumes::{Volume, day_of};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

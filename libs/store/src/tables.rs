@@ -342,3 +342,31 @@ diesel::table! {
 }
 
 diesel::allow_tables_to_appear_in_same_query!(failures, jobs);
+
+diesel::table! {
+    settings (name) {
+        name -> Text,
+        value -> Text,
+    }
+}
+
+diesel::table! {
+    tallies (name) {
+        name -> Text,
+        value -> BigInt,
+    }
+}
+
+diesel::table! {
+    job_limits (connection) {
+        connection -> Text,
+        most -> BigInt,
+    }
+}
+
+diesel::table! {
+    horizons (branch) {
+        branch -> Text,
+        sequence -> BigInt,
+    }
+}

@@ -34,6 +34,11 @@ impl Db<'_> {
         Ok(())
     }
 
+    pub fn end_all_visits(&mut self) -> Result<()> {
+        diesel::delete(visits::table).execute(self.conn)?;
+        Ok(())
+    }
+
     pub fn end_visits_of(&mut self, user: &PrincipalId) -> Result<()> {
         diesel::delete(visits::table.filter(visits::user_id.eq(user.as_str()))).execute(self.conn)?;
         Ok(())

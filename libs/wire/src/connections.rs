@@ -35,6 +35,11 @@ outgate_model::requests! {
         pub secrets: BTreeMap<String, String>,
     }
 
+    pub struct UpdateJobLimit {
+        /// How many jobs may run against it at once, streaming exports aside. Without it, any number.
+        pub job_limit: Option<u32>,
+    }
+
     pub struct UpdateExportSettings {
         pub export_settings: ExportSettingsUpdate,
     }
@@ -65,6 +70,7 @@ outgate_model::records! {
         pub display_name: String,
         pub export_settings: ExportSettings,
         pub worker: Worker,
+        pub job_limit: Option<u32>,
         pub configuration: ConnectionConfig,
     }
 

@@ -4,6 +4,7 @@
 mod extract;
 mod openapi;
 mod reply;
+mod request_ids;
 mod route;
 mod routes;
 
@@ -28,12 +29,15 @@ const SHUTDOWN_SECONDS: u64 = 5;
 pub fn server(
     app: App,
     listener: TcpListener,
+    tls: Option<rustls::ServerConfig>,
     pages: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
 ) -> io::Result<Server> {
     let document = Bytes::from(openapi::document(&routes::all()).to_string());
     let factory = move || {
-        let (ready, document) = (app.clone(), document.clone());
+        let (ready, measured, document) = (app.clone(), app.clone(), document.clone());
         actix_web::App::new()
+            .wrap(actix_web::middleware::from_fn(request_ids::identify))
+            .route("/metrics", web::get().to(move || metrics(measured.clone())))
             .route("/healthz", web::get().to(async || HttpResponse::Ok().json(json!({ "status": "ok" }))))
             .route("/readyz", web::get().to(move || readiness(ready.clone())))
             .route(
@@ -53,7 +57,10 @@ pub fn server(
         .shutdown_timeout(SHUTDOWN_SECONDS)
         .tcp_nodelay(true)
         .disable_signals();
-    Ok(server.listen(listener)?.run())
+    Ok(match tls {
+        Some(tls) => server.listen_rustls_0_23(listener, tls)?.run(),
+        None => server.listen(listener)?.run(),
+    })
 }
 
 /// One for each area, because the router tries the patterns of a scope one after another.
@@ -65,6 +72,13 @@ fn scopes(app: &App) -> Vec<Scope> {
         scopes.insert(area, scope.route(rest, route.serve(app.clone())));
     }
     scopes.into_values().collect()
+}
+
+async fn metrics(app: App) -> HttpResponse {
+    match blocking(move || app.metrics()).await {
+        Ok(text) => HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(text),
+        Err(error) => reply::failure(error),
+    }
 }
 
 async fn readiness(app: App) -> HttpResponse {

@@ -123,6 +123,6 @@ async fn authenticate(app: App, request: &HttpRequest) -> Result<Actor> {
         let cause = "The request has no token. Send the header `Authorization: Bearer TOKEN`.";
         return Err(ErrorBody::new(ErrorCode::Unauthorized, "MissingCredentials", cause).into());
     };
-    let token = token.trim().to_owned();
-    blocking(move || app.authenticate(&token)).await
+    let (token, from) = (token.trim().to_owned(), request.peer_addr().map(|peer| peer.ip()));
+    blocking(move || app.authenticate_from(&token, from)).await
 }

@@ -54,8 +54,8 @@ async fn enter(
     proof: Result<Proof>,
     next: Option<String>,
 ) -> HttpResponse {
-    let app = console.app.clone();
-    match blocking(move || app.sign_in(proof?)).await {
+    let (app, from) = (console.app.clone(), request.peer_addr().map(|peer| peer.ip()));
+    match blocking(move || app.sign_in(proof?, from)).await {
         Ok(secret) => {
             let mut response = browser::redirect(request, Some(local_path(next.as_deref())));
             console.set_cookie(&mut response, VISIT, &secret, VISIT_LASTS);

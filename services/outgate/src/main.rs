@@ -52,14 +52,18 @@ enum Command {
     /// Tells the whole story on bundled flights data, with nothing else installed
     Demo(demo::Demo),
     /// Runs the API and the console, with a worker inside
-    Serve(server::Serve),
+    Serve(Box<server::Serve>),
     /// Runs jobs and schedules, without the API
-    Worker(server::Worker),
+    Worker(Box<server::Worker>),
     /// The operator's Casbin models and rules
     #[command(subcommand)]
     Policy(policy::Command),
     #[command(flatten)]
     Client(Box<commands::Command>),
+    #[command(flatten)]
+    Operation(Box<server::Operation>),
+    /// Prints the completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 fn command_line() -> clap::Command {
@@ -87,6 +91,12 @@ fn run(Arguments { command, target, json }: Arguments, runtime: &Handle) -> Resu
         Command::Demo(demo) => demo.run(runtime, out),
         Command::Serve(serve) => serve.run(&target.data_dir, runtime),
         Command::Worker(worker) => worker.run(&target.data_dir, runtime),
+        Command::Operation(operation) => operation.run(&target.data_dir, runtime, out),
+        Command::Completions { shell } => {
+            let mut script = vec![];
+            clap_complete::generate(shell, &mut command_line(), "outgate", &mut script);
+            output::data_line(script.trim_ascii_end())
+        }
         Command::Policy(policy) => policy.run(out),
         Command::Client(command) => match *command {
             Audit(audit::Command::Verify(verify)) => verify.run(out),

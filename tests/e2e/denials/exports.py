@@ -11,6 +11,7 @@ EXPORT = {
 BUILD = {"target": {"type": "manual", "targetRids": ["{export}"]}}
 
 CASES: list[Case] = [
+    Denied("POST connectivity/connections/{connection}/updateJobLimit", {"jobLimit": 1}, also=NOT_EDITORS),
     Denied("POST connectivity/connections", {"parentFolderRid": "{folder}", **CONNECTION}, also=NOT_EDITORS),
     Filtered("GET connectivity/connections", "connection"),
     Denied("GET connectivity/connections/{connection}"),

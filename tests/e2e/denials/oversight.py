@@ -42,5 +42,6 @@ CASES: list[Case] = [
     Denied("POST requests/{request}/withdraw", also=("viewer", "editor", "officer", "auditor")),
     Public("GET /healthz", "A probe has no token."),
     Public("GET /readyz", "A probe has no token."),
+    Public("GET /metrics", "It has totals, and no name."),
     Public("GET /openapi.json", "It is the same for every installation."),
 ]

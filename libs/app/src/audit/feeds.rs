@@ -190,11 +190,15 @@ impl App {
         stretch: &Stretch,
         advance: impl Fn(&mut Db<'_>) -> Result<bool>,
     ) -> Result<()> {
-        let view = self.engine.store.read(|db| db.stream_view(rid, 1))?;
+        let present = |db: &mut Db<'_>| {
+            let stream = required(db.stream(rid)?, rid)?;
+            db.stream_view(rid, stream.view).map(|view| (stream, view))
+        };
+        let (_, view) = self.engine.store.read(present)?;
         let batches = outgate_records::pack_json(&view, stretch.records().iter().map(String::as_str));
         let batches = batches.map_err(Error::internal)?;
         let next_batch = self.engine.store.write(|db| {
-            let (mut stream, mut view) = (required(db.stream(rid)?, rid)?, db.stream_view(rid, 1)?);
+            let (mut stream, mut view) = present(db)?;
             if advance(db)? {
                 db.append_records(&mut stream, &mut view, &batches)?;
             }

@@ -12,7 +12,7 @@ use outgate_model::label::LabelKind;
 use outgate_model::resource::{Resource, ResourceKind};
 use outgate_store::ResourceQuery;
 use outgate_wire::connections::{
-    self as wire, CreateConnection, ExportSettings, ReplaceConnection, UpdateSecrets, Worker,
+    self as wire, CreateConnection, ExportSettings, ReplaceConnection, UpdateJobLimit, UpdateSecrets, Worker,
 };
 use outgate_wire::{Page, Paging};
 
@@ -47,6 +47,7 @@ fn shown(resource: Resource, connection: Connection, approvals_required: bool) -
             approvals_required,
         },
         worker: Worker::UnknownWorker,
+        job_limit: None,
         configuration: connection.config,
     }
 }
@@ -72,7 +73,8 @@ impl Session<'_, '_> {
 impl App {
     fn describe_connection(&self, s: &mut Session<'_, '_>, resource: Resource) -> Result<wire::Connection> {
         let connection = s.connection_now(&resource.rid)?;
-        Ok(shown(resource, connection, self.requires_approvals))
+        let job_limit = s.db.job_limit(&resource.rid)?;
+        Ok(wire::Connection { job_limit, ..shown(resource, connection, self.requires_approvals) })
     }
 
     fn sift(&self, s: &Session<'_, '_>, mut config: ConnectionConfig) -> Result<Sifted> {
@@ -183,6 +185,18 @@ impl App {
             }
             self.keep_secrets(s, &rid, &secrets)?;
             self.describe_connection(s, resource)
+        })
+    }
+
+    /// Its approvals stay.
+    pub fn update_job_limit(&self, actor: &Actor, rid: Rid, request: UpdateJobLimit) -> Result<()> {
+        let op = Op::new("updateJobLimit", Category::ManagementConnections).on("connectionRid", &rid);
+        self.write(actor, op.with("jobLimit", request.job_limit), |s| {
+            s.require(&rid, CONNECTION, Action::Edit)?;
+            if request.job_limit == Some(0) {
+                return Err(invalid("InvalidJobLimit", "jobLimit must be 1 or more. Leave it out for no limit.").into());
+            }
+            Ok(s.db.set_job_limit(&rid, request.job_limit)?)
         })
     }
 

@@ -48,10 +48,19 @@ impl Session<'_, '_> {
             .ok_or_else(|| missing().with("datasetRid", dataset).with("branchName", name))?)
     }
 
+    fn kept_view(&mut self, dataset: &Rid, end: &Rid) -> Result<View> {
+        let view = self.view_at(dataset, end)?;
+        if view.end < self.db.horizon(&view.branch)? {
+            let cause = "That view is old, and the operator's clean-up has let its files go. Use a later one.";
+            return Err(not_found("ViewCleanedUp", cause).with("transactionRid", end).into());
+        }
+        Ok(view)
+    }
+
     /// The view that ends at a transaction or, without one, the branch's. Absent before the first commit.
     fn view(&mut self, dataset: &Rid, branch: Option<&str>, end: Option<&Rid>) -> Result<Option<View>> {
         match end {
-            Some(end) => self.view_at(dataset, end).map(Some),
+            Some(end) => self.kept_view(dataset, end).map(Some),
             None => Ok(self.branch(dataset, branch)?.view),
         }
     }
@@ -89,7 +98,7 @@ impl App {
                 let taken = conflict("BranchAlreadyExists", format!("The branch {name} exists already. Choose another name."));
                 return Err(taken.with("datasetRid", &rid).with("branchName", name).into());
             }
-            let from = transaction_rid.map(|start| s.view_at(&rid, &start)).transpose()?;
+            let from = transaction_rid.map(|start| s.kept_view(&rid, &start)).transpose()?;
             Ok(shown_branch(s.db.add_branch(&rid, &name, from.as_ref())?))
         })
     }

@@ -1,7 +1,9 @@
 //! Browsers that sign in.
 
 mod provider;
+mod throttle;
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use outgate_model::audit::{Category, Event};
@@ -10,6 +12,7 @@ use outgate_model::ids::PrincipalId;
 use outgate_model::people::Visit;
 use outgate_store::{Db, required};
 
+pub(crate) use self::throttle::Throttle;
 use crate::admin::{hash, new_secret};
 use crate::session::Op;
 use crate::{Actor, App, Error, Result};
@@ -61,8 +64,13 @@ fn actor_of(db: &mut Db<'_>, secret: &str, is_link: bool) -> Result<Option<Actor
 }
 
 impl App {
+    /// As [`authenticate`](Self::authenticate), unless too many have failed from that address.
+    pub fn authenticate_from(&self, token: &str, from: Option<IpAddr>) -> Result<Actor> {
+        self.throttle.attempt(from, token, || self.authenticate(token))
+    }
+
     /// Returns the secret that the browser keeps. The API does not accept it.
-    pub fn sign_in(&self, proof: Proof) -> Result<String> {
+    pub fn sign_in(&self, proof: Proof, from: Option<IpAddr>) -> Result<String> {
         let begin = |db: &mut Db<'_>, actor: Actor, by: &str, token_hash| {
             db.audit(
                 Event::new("signIn", Category::ManagementTokens).by(&actor.id, &actor.name).with("by", by),
@@ -72,7 +80,7 @@ impl App {
         let store = &self.engine.store;
         match proof {
             Proof::Token(token) => {
-                let actor = self.holder_of(&token)?;
+                let actor = self.throttle.attempt(from, &token, || self.holder_of(&token))?;
                 store.write(|db| begin(db, actor, "token", Some(hash(&token))))
             }
             Proof::Provider { attempt, state, code } => {

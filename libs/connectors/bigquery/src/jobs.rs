@@ -25,8 +25,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// BigQuery also ends a page at about 10 MB.
 pub const PAGE_ROWS: usize = 50_000;
-/// Of a job that met a rate limit or another transaction.
-const MOST_REPEATS: u32 = 5;
+/// Of a job that met a rate limit or another transaction. They take about ten minutes, as another's merge may.
+const MOST_REPEATS: u32 = 25;
 
 /// Boxed, because it takes kilobytes, in every future that holds one.
 pub type Job = Box<model::Job>;
@@ -164,7 +164,7 @@ impl Client {
             if repeats == MOST_REPEATS || !failure(&job).is_some_and(is_worth_repeating) {
                 return Ok((current, job));
             }
-            sleep(Duration::from_millis(250 << repeats)).await;
+            sleep(Duration::from_millis(250 << repeats.min(7))).await;
             repeats += 1;
             current = id.with(&repeats.to_string());
         }

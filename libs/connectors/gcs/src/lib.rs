@@ -5,6 +5,7 @@
 
 mod changes;
 mod location;
+mod own;
 mod resource;
 mod source;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use parking_lot::Mutex;
 use reqwest::Method;
 
 use crate::location::Location;
+pub use crate::own::open_own;
 use crate::upload::Upload;
 
 /// Small files wait mostly for round trips. Bodies are streamed, so large ones take little memory.
@@ -49,6 +51,8 @@ fn sign_in(config: &GcsConfig) -> SignIn {
 fn explain(refusal: &Refusal) -> ConnectorError {
     match refusal.kind() {
         _ if matches!(refusal.status, 400 | 412) && refusal.said.to_lowercase().contains("crc32c") => refusal.quoted(ErrorKind::Corrupted),
+        // Another request was changing the same object.
+        _ if (refusal.status, refusal.reason) == (409, "conflict") => refusal.quoted(ErrorKind::Busy),
         ErrorKind::AlreadyExists if refusal.status == 409 => refusal.quoted(ErrorKind::Refused),
         kind @ ErrorKind::PermissionDenied => refusal.quoted(kind).with_remedy(
             "Grant the account roles/storage.objectViewer on the bucket to read, or roles/storage.objectUser to write.",
@@ -83,6 +87,23 @@ impl Bucket {
             location,
             sessions: Mutex::default(),
         })
+    }
+
+    async fn send_file(&self, job: &Rid, file: &OutgoingFile, on_existing: OnExisting) -> Result<Object> {
+        let metadata = [(SHA256_METADATA, file.sha256.as_str()), (JOB_METADATA, job.locator())];
+        let upload = Upload {
+            bucket: self,
+            name: self.location.object_name(&file.key)?,
+            file,
+            metadata: metadata.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
+            content_type: None,
+            if_generation: (on_existing == OnExisting::Fail).then_some(upload::NO_OBJECT),
+        };
+        if file.size > RESUMABLE_ABOVE {
+            Box::pin(self.put_in_pieces(job, &upload)).await
+        } else {
+            self.put_whole(job, &upload).await
+        }
     }
 
     async fn put_whole(&self, job: &Rid, upload: &Upload<'_>) -> Result<Object> {
@@ -176,20 +197,7 @@ impl FileDestination for Bucket {
         file: &OutgoingFile,
         on_existing: OnExisting,
     ) -> Result<Object> {
-        let metadata = [(SHA256_METADATA, file.sha256.as_str()), (JOB_METADATA, job.locator())];
-        let upload = Upload {
-            bucket: self,
-            name: self.location.object_name(&file.key)?,
-            file,
-            metadata: metadata.map(|(name, value)| (name.to_owned(), value.to_owned())).into(),
-            content_type: None,
-            if_generation: (on_existing == OnExisting::Fail).then_some(upload::NO_OBJECT),
-        };
-        if file.size > RESUMABLE_ABOVE {
-            Box::pin(self.put_in_pieces(job, &upload)).await
-        } else {
-            self.put_whole(job, &upload).await
-        }
+        self.send_file(job, file, on_existing).await
     }
 
     async fn remove(&self, _: &Warrant, key: &str, version: &str) -> Result<Removal> {

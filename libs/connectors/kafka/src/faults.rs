@@ -92,7 +92,8 @@ fn worded(code: Code, reason: &str) -> ConnectorError {
             "Raise the topic's max.message.bytes, or let the account describe the topic's configuration, so that \
              Outgate knows the limit. Then start the export again.",
         ),
-        Code::InvalidRecord => error(ErrorKind::Refused)
+        // The second is what the other records of a refused batch get.
+        Code::InvalidRecord | Code::InvalidDifferentRecord => error(ErrorKind::Refused)
             .with_remedy("If the topic is compacted, every record needs a key: set keyField."),
         Code::InvalidTopic | Code::InvalidTransactionTimeout | Code::OffsetMetadataTooLarge | Code::PolicyViolation => {
             error(ErrorKind::Refused)

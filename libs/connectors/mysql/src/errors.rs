@@ -60,7 +60,7 @@ fn kind(code: u16) -> ErrorKind {
         1045 | 1130 | 1698 | 1862 | 3118 | 4151 => ErrorKind::SignInRefused,
         1044 | 1095 | 1142 | 1143 | 1227 => ErrorKind::PermissionDenied,
         1049 | NO_SUCH_TABLE => ErrorKind::NotFound,
-        1040 | 1203 | 1205 | 1213 | 1226 | READ_ONLY | 3058 => ErrorKind::Busy,
+        1040 | 1203 | 1205 | 1213 | 1226 | READ_ONLY | 1792 | 1836 | 3058 => ErrorKind::Busy,
         1053 | 1158..=1161 | 1317 | 1927 | 4031 => ErrorKind::Unreachable,
         _ => ErrorKind::Refused,
     }

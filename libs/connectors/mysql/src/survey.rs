@@ -61,10 +61,12 @@ fn without_transactions(name: &Name, table: &Table) -> Option<Problem> {
 /// `ON DUPLICATE KEY` acts on any unique index, so a clash in another would overwrite an unrelated row.
 fn rival_keys(name: &Name, table: &Table, target: &TableExport, schema: &Schema) -> Vec<Problem> {
     let keys = merge_keys(target);
+    let is_generated = |name: &String| table.shape.columns.iter().any(|it| it.generated && it.name == *name);
+    let follows_data = |name: &String| schema.index_of(name).is_ok() || is_generated(name);
     let is_rival = |columns: &[Option<String>]| {
         let has_key = keys.iter().all(|key| columns.iter().flatten().any(|column| column == key));
         !has_key
-            && columns.iter().any(|column| column.as_ref().is_none_or(|name| schema.index_of(name).is_ok()))
+            && columns.iter().any(|column| column.as_ref().is_none_or(follows_data))
     };
     let problem = |index| {
         Problem::new(

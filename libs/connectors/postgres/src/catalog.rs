@@ -140,6 +140,12 @@ impl Relation {
         Ok(Shape { columns, unique_keys: session.column(UNIQUE_KEYS, &table).await? })
     }
 
+    /// The identity columns that no `UPDATE` may set.
+    pub async fn fixed_identities(&self, session: &Session) -> Result<Vec<String>> {
+        let sql = "SELECT attname::text FROM pg_attribute WHERE attrelid = $1 AND attidentity = 'a' AND NOT attisdropped";
+        session.column(sql, &[(&self.oid, Type::OID)]).await
+    }
+
     pub async fn referrers(&self, session: &Session) -> Result<Vec<Referrer>> {
         let rows = session.rows(REFERRERS, &[(&self.oid, Type::OID)]).await?;
         rows.iter().map(|row| Ok(Referrer { table: get(row, 0)?, cascades: get(row, 1)? })).collect()

@@ -48,7 +48,7 @@ fn kind(code: &str) -> ErrorKind {
     match (code.get(..2).unwrap_or_default(), code) {
         (_, "42501") => ErrorKind::PermissionDenied,
         (_, "42P01" | "3D000" | "3F000") => ErrorKind::NotFound,
-        (_, "55P03" | "53300" | "53200") | ("40", _) => ErrorKind::Busy,
+        (_, "25006" | "55P03" | "53300" | "53200") | ("40", _) => ErrorKind::Busy,
         (_, "57P01" | "57P02" | "57P03" | "57P05" | "25P03") | ("08", _) => ErrorKind::Unreachable,
         ("28", _) => ErrorKind::SignInRefused,
         ("22" | "23", _) => ErrorKind::BadValue,

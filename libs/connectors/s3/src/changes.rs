@@ -17,7 +17,7 @@ use outgate_model::object::ObjectInfo;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::Bucket;
-use crate::errors::{explain, has_status};
+use crate::errors::{explain, has_status, was_turned_away};
 use crate::source::described;
 use crate::upload::{Needs, Retries, Upload};
 
@@ -30,6 +30,7 @@ const IN_COPY_SOURCE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').re
 fn outcome(key: &str, error: ConnectorError) -> ChangeError {
     match error.kind {
         ErrorKind::AlreadyExists | ErrorKind::NotFound => ChangeError::conflict(key),
+        ErrorKind::Busy if was_turned_away(&error) => ChangeError::Refused(error),
         ErrorKind::Unreachable | ErrorKind::Busy => ChangeError::ReplyLost(error),
         _ => ChangeError::Refused(error),
     }
@@ -123,6 +124,8 @@ impl Bucket {
     async fn rewrite(&self, source: &Located, key: &str, needs: Needs, new: Rewritten) -> Changed<Rewrite> {
         let (head, full_key) = (self.as_previewed(source).await?, self.location.object_key(key)?);
         let is_in_place = source.bucket == self.name() && source.full_name == full_key;
+        #[expect(deprecated, reason = "a copy takes the parsed time, not the text that replaces it")]
+        let expires = head.expires;
         let request = (self.clients.bulk.copy_object())
             .bucket(self.name())
             .key(&full_key)
@@ -143,11 +146,18 @@ impl Bucket {
             .set_content_encoding(head.content_encoding)
             .set_content_disposition(head.content_disposition)
             .set_content_language(head.content_language)
+            .set_expires(expires)
+            .set_website_redirect_location(head.website_redirect_location.filter(|_| is_in_place))
             .set_cache_control(head.cache_control);
         let copied = request.customize().config_override(Retries::None.config()).send().await;
         let copied =
             copied.map_err(|error| outcome(key, explain(&self.action("write", &full_key), error)))?;
         let tag = copied.copy_object_result.and_then(|result| result.e_tag);
+        // S3 answers 200 when a copy starts, and ends the reply early if it gives up.
+        if tag.is_none() {
+            let message = format!("The store did not say whether it finished writing {key}.");
+            return Err(ChangeError::ReplyLost(ConnectorError::new(ErrorKind::Unreachable, message)));
+        }
         Ok(Rewrite::Done(written(key, source.object.size_bytes, tag)))
     }
 

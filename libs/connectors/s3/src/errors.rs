@@ -11,6 +11,17 @@ pub fn has_status<E>(error: &SdkError<E, HttpResponse>, status: u16) -> bool {
     error.raw_response().is_some_and(|response| response.status().as_u16() == status)
 }
 
+const ANSWERED: &str = "the store answered";
+
+/// Whether an error of `explain` is an answer that S3 gives before it changes anything.
+pub fn was_turned_away(error: &ConnectorError) -> bool {
+    ["503 SlowDown", "409", "429"].iter().any(|answer| error.message.contains(&format!(": {ANSWERED} {answer}")))
+}
+
+fn is_passing(error: &CredentialsError) -> bool {
+    matches!(error, CredentialsError::ProviderTimedOut(_) | CredentialsError::ProviderError(_))
+}
+
 /// `action` completes "Could not …".
 pub fn explain<E>(action: &str, error: SdkError<E, HttpResponse>) -> ConnectorError
 where
@@ -29,7 +40,7 @@ where
         SdkError::ServiceError(answer) => {
             let (status, code) = (answer.raw().status().as_u16(), error.code());
             let said: Vec<_> = code.into_iter().chain(error.message()).collect();
-            let why = format!("the store answered {status} {}", said.join(": "));
+            let why = format!("{ANSWERED} {status} {}", said.join(": "));
             let kind = classify(status, code.unwrap_or_default());
             let explained = failed(kind, why.trim_end());
             match answer.raw().headers().get("x-amz-bucket-region") {
@@ -41,6 +52,9 @@ where
                 }
                 _ => explained,
             }
+        }
+        _ if causes().filter_map(|cause| cause.downcast_ref()).any(is_passing) => {
+            failed(ErrorKind::Unreachable, &root_cause)
         }
         _ if causes().any(|cause| cause.is::<CredentialsError>()) => {
             failed(ErrorKind::SignInRefused, &root_cause)
@@ -69,6 +83,7 @@ fn classify(status: u16, code: &str) -> ErrorKind {
             _,
             "NoSuchUpload" | "ConditionalRequestConflict" | "OperationAborted" | "SlowDown" | "InternalError",
         )
+        | (200, "" | "ServiceUnavailable")
         | (429 | 500 | 503, _) => ErrorKind::Busy,
         (_, "RequestTimeTooSkewed") => ErrorKind::Refused,
         (_, "PreconditionFailed") | (412, _) => ErrorKind::AlreadyExists,

@@ -4,6 +4,7 @@ mod changes;
 mod client;
 mod errors;
 mod location;
+mod own;
 mod parts;
 mod source;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use tokio::sync::Semaphore;
 use crate::client::Clients;
 use crate::errors::{explain, has_status};
 use crate::location::Location;
+pub use crate::own::open_own;
 use crate::parts::Parts;
 use crate::upload::{Needs, Retries, Upload};
 

@@ -51,6 +51,12 @@ pub fn tables(db: &Connection) -> Result<Vec<String>> {
     select(db, TABLES, [RECEIPTS_TABLE], |row| row.get(0))
 }
 
+/// Whether the table's definition may have an `ON CONFLICT` clause.
+pub fn mentions_conflicts(db: &Connection, table: &str) -> Result<bool> {
+    let sql = "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ? COLLATE NOCASE AND sql LIKE '%CONFLICT%'";
+    Ok(!select(db, sql, [table], |_| Ok(()))?.is_empty())
+}
+
 pub struct Table {
     pub is_ordinary: bool,
     pub shape: Shape,

@@ -33,6 +33,9 @@ struct Writer {
     db: Mutex<Connection>,
     target: TableExport,
     columns: Vec<Column>,
+    /// `OR ABORT` overrides a table's own `ON CONFLICT IGNORE` or `REPLACE`, which would lose rows. It overrides
+    /// those of the statements in triggers too, so it is said only where it may be needed.
+    verb: &'static str,
 }
 
 impl Load {
@@ -61,7 +64,8 @@ impl Load {
             (true, _) => {}
         }
         let shape = catalog::find(&db, &target.table)?.map(|table| table.shape).unwrap_or_default();
-        let writer = Writer { db: db.into(), target: target.clone(), columns: shape.targets(target, schema) };
+        let verb = if catalog::mentions_conflicts(&db, &target.table)? { "INSERT OR ABORT" } else { "INSERT" };
+        let writer = Writer { db: db.into(), target: target.clone(), columns: shape.targets(target, schema), verb };
         Ok(Self { writer: writer.into(), progress: Progress::default() })
     }
 
@@ -113,13 +117,12 @@ impl Writer {
         }
     }
 
-    /// `OR ABORT` overrides a table's own `ON CONFLICT IGNORE` or `REPLACE`, which would lose rows.
     fn insert(&self, rows: usize) -> String {
         let names = || self.columns.iter().map(|column| &column.name);
         let (table, keys) = (DIALECT.name(&self.target.table), merge_keys(&self.target));
         let values = vec![DIALECT.row(0, self.columns.len()); rows].join(", ");
         let merge = if keys.is_empty() { String::new() } else { DIALECT.on_conflict(keys, names()) };
-        format!("INSERT OR ABORT INTO {table} ({}) VALUES {values} {merge}", DIALECT.names(names()))
+        format!("{} INTO {table} ({}) VALUES {values} {merge}", self.verb, DIALECT.names(names()))
     }
 }
 

@@ -78,7 +78,7 @@ impl<'a> Session<'a> {
             if let Some(sender) = &mut progress.sender {
                 sender.has_aborted |= progress.unsettled;
             }
-            progress.unsettled = false;
+            (progress.unsettled, progress.is_restored) = (false, false);
             if !is_moving {
                 save(db, pass, progress)?;
             }
@@ -271,7 +271,7 @@ fn add_labels(db: &mut Db<'_>, pass: &Pass, decision: &Decision) -> Result<()> {
 fn in_doubt(doubt: Doubt) -> Failure {
     let cause = match doubt {
         Doubt::Forgotten => {
-            "The export was cut off while it was sending, and Kafka no longer has its position: the group's offsets \
+            "The export was cut off while it was sending, or restored from a backup, and Kafka no longer has its position: the group's offsets \
              have expired or were deleted, or the topic was."
         }
         Doubt::Unknown => {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use outgate_model::ids::Rid;
-use outgate_store::Store;
-use outgate_store::streams::Hearing;
+use outgate_store::{Hearing, Store};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 

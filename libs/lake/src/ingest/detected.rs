@@ -11,7 +11,7 @@ use super::plan::misfit;
 use super::settings::Settings;
 use super::survey::Survey;
 use super::{Incoming, Ingest};
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 use crate::hive::partitions;
 use crate::pipe::Sink;
 use crate::scan::Decoded;

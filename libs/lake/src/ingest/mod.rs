@@ -31,7 +31,7 @@ pub use settings::{check_parsing, format_of, is_converted, parquet_path};
 use survey::{SURVEY_CHUNK_BYTES, Survey, survey};
 use write::{Output, Surveying};
 
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 use crate::hive::partitions;
 use crate::pipe::{Sink, blocking, pipe};
 use crate::text::chunks::{Chunks, unzipped};

@@ -7,7 +7,7 @@ use outgate_model::parsing::{
 };
 use outgate_model::path::is_table_data;
 
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 use crate::text::TextFile;
 use crate::text::parse::{BIGNUMERIC, Spelling};
 use crate::types::{JSON, WKT, check_fields, with_extension};

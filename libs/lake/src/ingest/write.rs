@@ -17,7 +17,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::parallel::each_chunk;
 use super::survey::Survey;
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 use crate::pipe::Sink;
 use crate::table::Piece;
 use crate::text::chunks::{Chunk, Chunks, too_much_unzipped, unzipped};

@@ -6,7 +6,7 @@ use parquet::file::metadata::{
 
 use super::Failure;
 use super::skim::schema_depth;
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 use crate::types::too_deep;
 use crate::{LakeError, MAX_NESTING};
 

@@ -8,7 +8,7 @@ use parquet::file::metadata::ParquetMetaData;
 
 use super::Failure;
 use super::pages::Group;
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 use crate::{BATCH_ROWS, LakeError};
 
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;

@@ -20,7 +20,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use self::layout::Layout;
 use self::pages::Group;
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 use crate::pipe::Sink;
 use crate::scan::Decoded;
 use crate::types::check_fields;

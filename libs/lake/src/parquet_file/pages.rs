@@ -13,7 +13,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 
 /// A batch is crowded when one column would add a page to more than this many bytes, in more than two pages.
 const CROWDED_BYTES: usize = 16 << 20;

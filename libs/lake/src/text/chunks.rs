@@ -9,7 +9,7 @@ use memchr::{memchr_iter, memchr2};
 
 use super::{MAX_ROW_BYTES, TextFile};
 use crate::Result;
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];

@@ -19,7 +19,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use self::chunks::{Chunk, Chunks};
 use self::parse::Spelling;
-use crate::blob::BlobFile;
+use crate::blob_file::BlobFile;
 use crate::error::{Misfit, locate};
 use crate::pipe::Sink;
 use crate::scan::Decoded;

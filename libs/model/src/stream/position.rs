@@ -15,6 +15,8 @@ crate::records! {
         /// destination holds a position, so that finding none there means that it was forgotten.
         pub unsettled: bool,
         pub sender: Option<Sender>,
+        /// The store came from a backup, so a destination that is further on has records that it has lost.
+        pub is_restored: bool,
     }
 
     /// The last job that sent. All that lies between its start and the export's position is its work.
@@ -89,9 +91,9 @@ impl StreamProgress {
         let order = |position: &Position| (position.generation, position.commits);
         match held.filter(|held| order(held) >= order(stored)) {
             Some(held) if order(&held) == order(stored) => Ok(stored.clone()),
-            Some(held) if self.unsettled && held.generation == stored.generation => Ok(held),
+            Some(held) if self.unsettled && !self.is_restored && held.generation == stored.generation => Ok(held),
             Some(_) => Err(Doubt::Unknown),
-            None if self.unsettled => Err(Doubt::Forgotten),
+            None if self.unsettled || (self.is_restored && stored.commits > 0) => Err(Doubt::Forgotten),
             None => Ok(stored.clone()),
         }
     }
@@ -177,6 +179,9 @@ impl LogPosition {
     fn enter(&mut self, view: &StreamView) {
         if view.number > self.view {
             self.view = view.number;
+            if view.follows_restore {
+                self.high_water.clear();
+            }
             self.offsets = vec![0; view.end_offsets.len()];
         }
     }
@@ -200,6 +205,7 @@ mod tests {
             schema: StreamSchema { fields: vec![], key_field_names: None, change_data_capture: None },
             stream_type: Default::default(),
             compressed: false,
+            follows_restore: false,
             start_offsets: starts.to_vec(),
             end_offsets: ends.to_vec(),
         }
@@ -223,7 +229,7 @@ mod tests {
             (true, Some((2, 0)), Err(Doubt::Unknown)),
         ];
         for (unsettled, held, expected) in cases {
-            let progress = StreamProgress { position: at((1, 5)), unsettled, sender: None };
+            let progress = StreamProgress { position: at((1, 5)), unsettled, ..Default::default() };
             assert_eq!(progress.settle(held.map(at)), expected.map(at), "{unsettled} {held:?}");
         }
     }

@@ -1,13 +1,11 @@
 //! Streams and their views.
 
 mod log;
-mod signal;
 mod tables;
 
 use diesel::prelude::*;
 use outgate_model::ids::Rid;
 use outgate_model::stream::{Stream, StreamView};
-pub use signal::Hearing;
 use tables::{stream_views, streams};
 
 use crate::{Db, Result, json, parse_all, parse_one, required};

@@ -1,6 +1,6 @@
 use outgate_app::App;
 use outgate_wire::connections::{
-    CreateConnection, Explore, ReplaceConnection, UpdateExportSettings, UpdateSecrets,
+    CreateConnection, Explore, ReplaceConnection, UpdateExportSettings, UpdateJobLimit, UpdateSecrets,
 };
 use outgate_wire::exports::{ListExports, Reason, ResetExport, SaveExport};
 
@@ -12,6 +12,7 @@ from_body!(
     CreateConnection,
     ReplaceConnection,
     UpdateSecrets,
+    UpdateJobLimit,
     UpdateExportSettings,
     SaveExport,
     ResetExport,
@@ -30,6 +31,7 @@ pub(super) fn routes() -> Vec<Route> {
             App::update_export_settings,
             "Set what it may receive",
         ),
+        post("connectivity/connections/{rid}/updateJobLimit", App::update_job_limit, "Limit its jobs at once"),
         post("connectivity/connections/{rid}/test", App::test_connection, "Try to reach it and sign in"),
         get("connectivity/connections/{rid}/explore", App::explore_connection, "List its tables or columns"),
         post("exports", App::create_export, "Create an export"),

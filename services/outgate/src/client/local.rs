@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use outgate_app::TOKEN_FILE;
 use tokio::runtime::Handle;
 use url::{Host, Url};
 
@@ -15,7 +16,6 @@ use crate::server::DEFAULT_ADDRESS;
 const URL_FILE: &str = "server.url";
 /// Every running server holds a shared lock on it, so a `server.url` that a crash left is never believed.
 const LOCK_FILE: &str = "server.lock";
-pub const TOKEN_FILE: &str = "admin.token";
 /// How long a server that was started a moment ago has to take the lock, and then to listen.
 const TIME_TO_APPEAR: Duration = Duration::from_secs(5);
 const TIME_TO_START: Duration = Duration::from_secs(120);

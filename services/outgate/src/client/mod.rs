@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use futures::TryStreamExt;
 pub use grants::{Change, Holder, Scope};
-pub use local::{DataDir, TOKEN_FILE};
+pub use local::DataDir;
 pub use names::{Directory, collection, either, is_nameless, is_rid, route};
 use outgate_model::error::{ErrorBody, ErrorCode};
 use outgate_model::ids::Rid;

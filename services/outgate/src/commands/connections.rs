@@ -6,7 +6,7 @@ use outgate_model::ids::{LabelId, Rid};
 use outgate_model::resource::ResourceKind::Connection as KIND;
 use outgate_wire::connections::{
     Connection, ConnectionTest, CreateConnection, Exploration, Explore, ExportSettingsUpdate,
-    ReplaceConnection, UpdateExportSettings, UpdateSecrets,
+    ReplaceConnection, UpdateExportSettings, UpdateJobLimit, UpdateSecrets,
 };
 use serde_json::{Value, json};
 
@@ -29,6 +29,12 @@ pub enum Command {
     Allow(Listing),
     /// Takes labels off its list or, given none, turns exports off; for officers
     Disallow(Listing),
+    /// Limits how many jobs run against it at once; its approval stays
+    Limit {
+        name: String,
+        /// Without it, the limit is lifted
+        jobs: Option<u32>,
+    },
     /// Checks that the server can reach it
     Test { name: String },
     /// Lists a database's tables, or a table's columns
@@ -115,6 +121,12 @@ impl Command {
             Self::Get { name } => show(api, out, &fetch(api, &name)?),
             Self::Allow(listing) => listing.run(api, out, Change::Add),
             Self::Disallow(listing) => listing.run(api, out, Change::Remove),
+            Self::Limit { name, jobs } => {
+                let limit = UpdateJobLimit { job_limit: jobs };
+                api.post::<Value>(&at(&name, "updateJobLimit")?, &limit)?;
+                let most = jobs.map_or("any number".to_owned(), |most| format!("at most {most}"));
+                out.done(&limit, format_args!("Jobs against {name} at once: {most}."))
+            }
             Self::Test { name } => {
                 let test: ConnectionTest = api.act(&at(&name, "test")?)?;
                 out.json(&test)?;

@@ -16,7 +16,7 @@ use crate::commands;
 use crate::failure::Failure;
 use crate::options::with_switches;
 use crate::output::{Format, Printer, quote};
-use crate::server::{self, SignIn, Storage};
+use crate::server::{self, Logging};
 
 const FIRST_DAY: (&str, &[u8]) = ("flights/2013-01-01.parquet", include_bytes!("2013-01-01.parquet"));
 const SECOND_DAY: (&str, &[u8]) = ("flights/2013-01-02.parquet", include_bytes!("2013-01-02.parquet"));
@@ -56,13 +56,13 @@ impl Demo {
         entered.with_context(|| format!("Cannot use {}; choose another --dir", dir.display()))?;
 
         let data_dir = Path::new(DEFAULT_DATA_DIR);
-        let server =
-            server::listen(&self.listen, Storage::default(), SignIn::default(), 2, data_dir, runtime)?;
+        let server = server::listen_for_demo(self.listen, data_dir, runtime)?;
         let client = |token: &str| Client::new(&server.url, token, DEFAULT_DATA_DIR.into(), runtime);
         let token = fs::read_to_string(server.data_dir.token_file())?;
         let told = tell(out.for_people(), &token, client);
         if self.serve && told.is_ok() {
             furnish::furnish(&client(&token)?, client)?;
+            Logging::default().start()?;
             let interrupted = server::interrupted(runtime)?;
             let secret = server.app.create_sign_in_link(&server.app.authenticate(token.trim())?)?;
             let link = format!("{}{}", server.url, outgate_console::link_path(&secret));

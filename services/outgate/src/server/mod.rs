@@ -1,58 +1,40 @@
-//! The commands that open the store themselves: `serve`, `worker` and `token recover`.
+//! The commands that open the store themselves: `serve`, `worker`, and the operator's.
 
 mod connectors;
+mod logging;
+mod operation;
 mod sign_in;
+mod storage;
+mod tls;
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::Duration;
 
 use actix_web::dev::ServerHandle;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
-use outgate_app::{App, Settings};
-use outgate_connector::local::LocalRoots;
+use outgate_app::App;
 use outgate_console::Console;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
 
-pub use self::sign_in::SignIn;
-use crate::client::{DataDir, TOKEN_FILE};
-use crate::failure::usage;
+pub use self::logging::Logging;
+pub use self::operation::{Operation, Recover};
+use self::sign_in::SignIn;
+use self::storage::Storage;
+use self::tls::Tls;
+use crate::client::DataDir;
 use crate::output::{Format, Printer};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8420";
-const DEFAULT_LEASE_SECONDS: u64 = 15;
-/// How long requests and jobs have to end once the server is told to stop.
-const TIME_TO_STOP: Duration = Duration::from_secs(20);
+/// How long jobs have to be handed back, after the drain.
+const TIME_TO_STOP: Duration = Duration::from_secs(15);
 
-#[derive(Args)]
-pub struct Storage {
-    /// A postgresql:// database for the store; by default, SQLite in the data directory
-    #[arg(long, value_name = "URL")]
-    database_url: Option<String>,
-    /// A folder that directory and sqlite connections may use; repeatable. By default, exports/ in the data
-    /// directory
-    #[arg(long, value_name = "DIR")]
-    local_root: Vec<PathBuf>,
-    /// A folder of Casbin models and rules that replace the built-in ones
-    #[arg(long, value_name = "DIR")]
-    policy_dir: Option<PathBuf>,
-    /// How long a silent worker keeps its job
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_LEASE_SECONDS)]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
-    lease_seconds: u64,
-    /// Lets exports be enabled, and labels listed, only by a request that someone else approves
-    #[arg(long)]
-    require_approvals: bool,
-}
-
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Worker {
     #[command(flatten)]
     storage: Storage,
@@ -60,66 +42,24 @@ pub struct Worker {
     #[arg(long, value_name = "N", default_value_t = 4)]
     #[arg(value_parser = clap::value_parser!(u16).range(..=1024))]
     workers: u16,
-    /// What is logged to standard error: a level, or a tracing filter
-    #[arg(long, value_name = "FILTER", default_value = "warn,outgate=info")]
-    log_level: String,
+    /// How long running jobs have to end after SIGTERM, before they go back to the queue
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    drain_seconds: u32,
+    #[command(flatten)]
+    logging: Logging,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Serve {
     /// Port 0 takes any free port. The address is written to server.url in the data directory
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
     listen: String,
     #[command(flatten)]
+    tls: Tls,
+    #[command(flatten)]
     worker: Worker,
     #[command(flatten)]
     sign_in: SignIn,
-}
-
-#[derive(Args)]
-pub struct Recover {
-    #[arg(default_value = "admin")]
-    user: String,
-    #[command(flatten)]
-    storage: Storage,
-}
-
-impl Default for Storage {
-    fn default() -> Self {
-        Self {
-            database_url: None,
-            local_root: vec![],
-            policy_dir: None,
-            lease_seconds: DEFAULT_LEASE_SECONDS,
-            require_approvals: false,
-        }
-    }
-}
-
-impl Storage {
-    fn open(self, data_dir: &Path, runtime: &Handle) -> Result<App> {
-        // Or else a new store would be made, and its token would replace the old one.
-        let has_other_store = data_dir.join(TOKEN_FILE).exists() && !data_dir.join("outgate.db").exists();
-        ensure!(
-            self.database_url.is_some() || !has_other_store,
-            "{} belongs to a store that is not in it. Name that with --database-url.",
-            data_dir.display()
-        );
-        let roots = LocalRoots::new(self.local_root, data_dir.to_owned())?;
-        let policies = self.policy_dir.as_deref().and_then(|folder| folder.canonicalize().ok());
-        ensure!(
-            policies.is_none_or(|folder| roots.confine(&folder).is_err()),
-            "The --policy-dir lies under a local root, where an export could rewrite it. Move it elsewhere."
-        );
-        let settings = Settings {
-            data_dir: data_dir.to_owned(),
-            database_url: self.database_url,
-            policy_dir: self.policy_dir,
-            lease: Duration::from_secs(self.lease_seconds),
-            requires_approvals: self.require_approvals,
-        };
-        Ok(App::open(settings, Arc::new(connectors::BuiltIn(roots)), runtime.clone())?)
-    }
 }
 
 /// The API and the worker loop, as tasks of one runtime.
@@ -128,6 +68,7 @@ pub struct Running {
     tasks: JoinSet<io::Result<()>>,
     stop: CancellationToken,
     api: Option<ServerHandle>,
+    drain: Duration,
 }
 
 pub struct Listening {
@@ -138,10 +79,11 @@ pub struct Listening {
 }
 
 impl Running {
-    fn work(&mut self, app: App, slots: u16, runtime: &Handle) {
-        let stop = self.stop.clone();
+    fn work(&mut self, app: App, slots: u16, drain_seconds: u32, runtime: &Handle) {
+        self.drain = Duration::from_secs(drain_seconds.into());
+        let (stop, drain) = (self.stop.clone(), self.drain);
         let work = async move {
-            app.work(slots.into(), stop).await;
+            app.work(slots.into(), drain, stop).await;
             Ok(())
         };
         self.tasks.spawn_on(work, runtime);
@@ -162,6 +104,7 @@ impl Running {
 
     pub async fn stop(mut self) -> Result<()> {
         self.stop.cancel();
+        let patience = self.drain + TIME_TO_STOP;
         let ended = async {
             if let Some(api) = &self.api {
                 api.stop(true).await;
@@ -171,22 +114,17 @@ impl Running {
             }
             Ok(())
         };
-        tokio::time::timeout(TIME_TO_STOP, ended).await.unwrap_or_else(|_| {
+        tokio::time::timeout(patience, ended).await.unwrap_or_else(|_| {
             tracing::warn!("Stopping with work unfinished. Its jobs resume when their leases end.");
             Ok(())
         })
     }
 }
 
-pub fn listen(
-    address: &str,
-    storage: Storage,
-    sign_in: SignIn,
-    slots: u16,
-    data_dir: &Path,
-    runtime: &Handle,
-) -> Result<Listening> {
-    let listener = TcpListener::bind(address)
+fn listen(options: Serve, data_dir: &Path, runtime: &Handle) -> Result<Listening> {
+    let Serve { listen: address, tls, worker: Worker { storage, workers, drain_seconds, .. }, sign_in } = options;
+    let tls = tls.load()?;
+    let listener = TcpListener::bind(&address)
         .with_context(|| format!("Cannot listen on {address}; choose another address with --listen"))?;
     let mut local = listener.local_addr()?;
     match local {
@@ -194,18 +132,18 @@ pub fn listen(
         SocketAddr::V6(any) if any.ip().is_unspecified() => local.set_ip(Ipv6Addr::LOCALHOST.into()),
         _ => {}
     }
-    let url = format!("http://{local}");
+    let url = format!("{}://{local}", if tls.is_some() { "https" } else { "http" });
     let unusable = || format!("Cannot use {}; choose another --data-dir", data_dir.display());
     let held = DataDir::hold(data_dir).with_context(unusable)?;
-    let (is_secure, provider) = (sign_in.is_secure(), sign_in.provider(&url)?);
+    let (is_secure, provider) = (tls.is_some() || sign_in.is_secure(), sign_in.provider(&url)?);
     let app = storage.open(data_dir, runtime)?.with_provider(provider);
     let console = Console::new(app.clone(), is_secure)?;
 
     let _inside = runtime.enter();
-    let api = outgate_api::server(app.clone(), listener, move |config| console.configure(config))?;
+    let api = outgate_api::server(app.clone(), listener, tls, move |config| console.configure(config))?;
     let mut running = Running { api: Some(api.handle()), ..Running::default() };
     running.tasks.spawn(api);
-    running.work(app.clone(), slots, runtime);
+    running.work(app.clone(), workers, drain_seconds, runtime);
     held.announce(&url).with_context(unusable)?;
     Ok(Listening { running, url, data_dir: held, app })
 }
@@ -222,19 +160,17 @@ pub fn interrupted(runtime: &Handle) -> Result<impl Future<Output = ()> + use<>>
     })
 }
 
-fn start_logging(filter: &str) -> Result<()> {
-    let filter = EnvFilter::try_new(filter).map_err(|error| usage(format!("--log-level: {error}.")))?;
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
-    log.with_ansi(io::stderr().is_terminal()).log_internal_errors(false).init();
-    Ok(())
+/// With the default options, and two workers.
+pub fn listen_for_demo(address: String, data_dir: &Path, runtime: &Handle) -> Result<Listening> {
+    let worker = Worker { workers: 2, ..Worker::default() };
+    listen(Serve { listen: address, worker, ..Serve::default() }, data_dir, runtime)
 }
 
 impl Serve {
     pub fn run(self, data_dir: &Path, runtime: &Handle) -> Result<()> {
-        let Worker { storage, workers, log_level } = self.worker;
-        start_logging(&log_level)?;
+        self.worker.logging.start()?;
         let interrupted = interrupted(runtime)?;
-        let server = listen(&self.listen, storage, self.sign_in, workers, data_dir, runtime)?;
+        let server = listen(self, data_dir, runtime)?;
         let out = Printer(Format::Text);
         out.say(format_args!(
             "Outgate is listening on {}, with its data in {}.",
@@ -253,23 +189,11 @@ impl Serve {
 
 impl Worker {
     pub fn run(self, data_dir: &Path, runtime: &Handle) -> Result<()> {
-        start_logging(&self.log_level)?;
+        self.logging.start()?;
         let interrupted = interrupted(runtime)?;
         let mut running = Running::default();
-        running.work(self.storage.open(data_dir, runtime)?, self.workers, runtime);
+        running.work(self.storage.open(data_dir, runtime)?, self.workers, self.drain_seconds, runtime);
         Printer(Format::Text).say(format_args!("Outgate is running jobs for {}.", data_dir.display()))?;
         runtime.block_on(running.until(interrupted))
-    }
-}
-
-impl Recover {
-    pub fn run(self, data_dir: &Path, runtime: &Handle, out: Printer) -> Result<()> {
-        ensure!(
-            data_dir.join("keys").exists(),
-            "{} is not a server's data directory. Name it with --data-dir.",
-            data_dir.display()
-        );
-        let token = self.storage.open(data_dir, runtime)?.recover_token(&self.user)?;
-        out.done(&serde_json::json!({ "token": token }), &token)
     }
 }

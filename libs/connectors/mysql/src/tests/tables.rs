@@ -103,6 +103,9 @@ pub async fn a_merge_refuses_a_second_unique_index(store: &dyn TableStore) {
     failed(export.load(&pairs(&[(1, "a"), (2, "a")])).await, ErrorKind::Mismatch, &["rival"]);
     export.load(&ids([1, 2, 1])).await.unwrap();
     assert_eq!(store.show("SELECT i FROM t ORDER BY i").await, "1 2");
+
+    store.sql("ALTER TABLE t DROP INDEX rival, ADD low varchar(9) AS (lower(v)) STORED, ADD UNIQUE folded (low)").await;
+    failed(export.load(&pairs(&[(1, "a"), (2, "A")])).await, ErrorKind::Mismatch, &["folded"]);
 }
 
 pub async fn the_remedies_are_the_missing_grants(store: &dyn TableStore) {

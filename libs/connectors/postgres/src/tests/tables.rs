@@ -138,6 +138,10 @@ pub async fn identity_columns_take_the_given_values(store: &dyn TableStore) {
     }
     Export::new(store, Upsert).load(&pairs(&[(20, "merged"), (30, "merged")])).await.unwrap();
     assert_eq!(store.contents().await, "1,counted 2,counted 10,given 20,merged 30,merged");
+
+    store.sql("DELETE FROM t; ALTER TABLE t ADD UNIQUE (v)").await;
+    let by_value = Export::new(store, Upsert).with(|target| target.key_columns = vec!["v".into()]);
+    failed(by_value.load(&pairs(&[(1, "a")])).await, ErrorKind::Mismatch, &["identity column i"]);
 }
 
 pub async fn rows_that_a_trigger_skips_fail_the_load(store: &dyn TableStore) {

@@ -1,0 +1,1 @@
+"""Runs a cluster under faults, and checks its promises afterwards."""
