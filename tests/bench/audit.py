@@ -47,7 +47,9 @@ def fill(server: Server, events: int) -> None:
             }
             text, micros = json.dumps(event), int(at(sequence).timestamp()) * 1_000_000
             previous = hashlib.sha256(text.encode()).hexdigest()
-            store.execute("INSERT INTO audit_events (sequence, time, line) VALUES (?, ?, ?)", (sequence, micros, text))
+            store.execute(
+                "INSERT INTO audit_events (sequence, time, line) VALUES (?, ?, ?)", (sequence, micros, text)
+            )
             tags = (f"user:{user}", f"category:{category}", f"result:{result}", f"resource:{resource}")
             store.executemany("INSERT INTO audit_tags VALUES (?, ?)", [(tag, sequence) for tag in tags])
         store.execute("UPDATE head SET audit_sequence = ?, audit_hash = ?", (events, previous))
@@ -99,7 +101,9 @@ def search_and_verify(bench: Bench) -> Iterator[str]:
     few, many = (f"{events:,} events" for events in sources)
     for name in filters(0):
         yield f"A page of {PAGE}, by {name}"
-        times = bench.interleave({f"{n:,} events": searcher(it, filters(n)[name]) for n, it in sources.items()})
+        times = bench.interleave(
+            {f"{n:,} events": searcher(it, filters(n)[name]) for n, it in sources.items()}
+        )
         yield from medians(times)
         yield time_ratio(times, many, few, at_most=2)
     small, large = (peak_of_verifying(source.server) for source in sources.values())

@@ -35,9 +35,20 @@ def on_postgres(bench: Bench) -> Source:
 
 def loader(source: Source, path: str, body: Json | None = None) -> Callable[[], tuple[float, float]]:
     script = source.server.folder / unique("load")
-    script.write_text(REPORT + (f'wrk.method = "POST"; wrk.body = [==[{json.dumps(body)}]==]' if body else ""))
+    script.write_text(
+        REPORT + (f'wrk.method = "POST"; wrk.body = [==[{json.dumps(body)}]==]' if body else "")
+    )
     headers = ["-H", f"Authorization: Bearer {source.api.token}", "-H", "Content-Type: application/json"]
-    command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{LOAD_SECONDS}", "-s", str(script), *headers, source.server.url + path]
+    command = [
+        "wrk",
+        "-t1",
+        f"-c{CLIENTS}",
+        f"-d{LOAD_SECONDS}",
+        "-s",
+        str(script),
+        *headers,
+        source.server.url + path,
+    ]
 
     def load() -> tuple[float, float]:
         rate, slowest, failures = subprocess.check_output(command, text=True).rpartition("figures")[2].split()
@@ -62,7 +73,11 @@ def api_load(bench: Bench) -> Iterator[str]:
         rates = {name: median(rate for rate, _ in rounds) for name, rounds in results.items()}
         for name, rounds in results.items():
             slowest, share = duration(median(it for _, it in rounds)), rates[name] / rates["/healthz"]
-            yield line(f"{store}, {name}", f"{rates[name]:,.0f}/s", f"{share:.3f} of /healthz; 99th percentile {slowest}")
+            yield line(
+                f"{store}, {name}",
+                f"{rates[name]:,.0f}/s",
+                f"{share:.3f} of /healthz; 99th percentile {slowest}",
+            )
 
 
 def workers(bench: Bench) -> Iterator[str]:
@@ -72,21 +87,31 @@ def workers(bench: Bench) -> Iterator[str]:
     sleep = f"BEGIN PERFORM pg_sleep({JOB_SECONDS}); RETURN NULL; END"
     warehouse.sql(f"CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS '{sleep}'")
     for n in tables:
-        warehouse.sql(f"CREATE TABLE t{n} (id bigint); CREATE TRIGGER slow BEFORE INSERT ON t{n} EXECUTE FUNCTION slow()")
+        warehouse.sql(
+            f"CREATE TABLE t{n} (id bigint); CREATE TRIGGER slow BEFORE INSERT ON t{n} EXECUTE FUNCTION slow()"
+        )
     configs = ({"type": "table", "table": f"t{n}", "mode": "FULL_APPEND"} for n in tables)
     exports = [source.export(dataset, warehouse.configuration, config) for config in configs]
 
     def run(count: int) -> float:
         started = [source.server.worker("--workers", "1") for _ in range(count)]
         source.api.report(source.api.start(*exports[:4]))
-        seconds = timed(lambda: check("the build", source.api.report(source.api.start(*exports))["status"], "SUCCEEDED"))
+        seconds = timed(
+            lambda: check("the build", source.api.report(source.api.start(*exports))["status"], "SUCCEEDED")
+        )
         for process in started:
             process.stop()
         return seconds
 
-    times = bench.interleave({"1 worker": lambda: run(1), "2 workers": lambda: run(2), "4 workers": lambda: run(4)})
+    times = bench.interleave(
+        {"1 worker": lambda: run(1), "2 workers": lambda: run(2), "4 workers": lambda: run(4)}
+    )
     runs = 3 * bench.rounds
-    check("the rows", [warehouse.value(f"SELECT count(*) FROM t{n}") for n in tables], [runs * (1 + (n < 4)) for n in tables])
+    check(
+        "the rows",
+        [warehouse.value(f"SELECT count(*) FROM t{n}") for n in tables],
+        [runs * (1 + (n < 4)) for n in tables],
+    )
     for name, seconds in times.items():
         yield line(f"jobs a second, {name}", f"{len(exports) / median(seconds):.2f}")
     yield speed_ratio(times, "4 workers", "1 worker", at_least=3.5)
@@ -113,7 +138,9 @@ def viewer(bench: Bench, count: int) -> Callable[[str], float]:
     source = Source(bench)
     with source.filling():
         api, dataset = source.api, source.api.dataset(source.folder, {"a": b"a"})
-        connection = api.connection(source.folder, {"type": "directory", "path": str(source.server.local_root)})
+        connection = api.connection(
+            source.folder, {"type": "directory", "path": str(source.server.local_root)}
+        )
         api.approve(connection, source.marking)
         exports = [api.file_export(dataset, connection, prefix=f"p{number}") for number in range(count)]
         api.run(exports[0])

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from tests.servers.databases import prepare_postgres
-from tests.servers.sandbox import HOST, Sandbox, listens
+from tests.servers.sandbox import HOST, Sandbox
 from tests.support import Api, Bucket, Postgres, Process, wait_for
 from tests.support.broker_proxy import BrokerProxy
 
@@ -95,7 +95,13 @@ class Cluster:
         endpoint = self.bucket.configuration["s3Endpoint"]
         far_ends = [Postgres(url).url, endpoint, self.warehouse.url, endpoint]
         to_store, to_lake, self.to_warehouse, self.to_bucket = (Line(end, cleanup) for end in far_ends)
-        self.lines: list[Line | BrokerProxy] = [to_store, to_lake, self.to_warehouse, self.to_bucket, self.broker]
+        self.lines: list[Line | BrokerProxy] = [
+            to_store,
+            to_lake,
+            self.to_warehouse,
+            self.to_bucket,
+            self.broker,
+        ]
 
         options: list[str | Path] = ["--database-url", to_store.url, "--keys-dir", folder / "keys"]
         options += [*lake.storage[:-1], to_lake.url, "--lease-seconds", "2", "--drain-seconds", "1"]
@@ -105,8 +111,10 @@ class Cluster:
         for port in ports:
             serve = ["serve", "--listen", f"{HOST}:{port}", "--workers", "0"]
             self.nodes.append(Node(folder / f"server-{port}", [*serve, *options], lake.env))
-            wait_for(lambda: listens(ports[len(self.nodes) - 1]), "a server to listen")
-        self.nodes += [Node(folder / f"worker-{n}", ["worker", "--workers", "2", *options], lake.env) for n in range(3)]
+            wait_for((self.nodes[-1].data_dir / "server.url").exists, "a server to listen")
+        self.nodes += [
+            Node(folder / f"worker-{n}", ["worker", "--workers", "2", *options], lake.env) for n in range(3)
+        ]
         token = (self.nodes[0].data_dir / "admin.token").read_text().strip()
         self.api = Balanced(lambda: f"http://{HOST}:{random.choice(ports)}", token)
         self.patient_api = Api(lambda: f"http://{HOST}:{ports[0]}", token)
@@ -120,7 +128,9 @@ class Cluster:
         pid_file = self._sandbox.folder / "postgres/postmaster.pid"
         pid = int(pid_file.read_text().split()[0])
         os.kill(pid, how)
-        wait_for(lambda: os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT), "the database to stop")
+        wait_for(
+            lambda: os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT), "the database to stop"
+        )
 
     def revive(self) -> None:
         """Starts what has ended, as a supervisor would."""

@@ -69,4 +69,12 @@ def full_disk(cluster: Cluster, random: Random) -> Iterator[None]:
 
 
 # With how often each is drawn.
-FAULTS: dict[Fault, int] = {kill: 6, terminate: 2, pause: 4, restart_database: 1, cut: 6, outage: 2, full_disk: 3}
+FAULTS: dict[Fault, int] = {
+    kill: 6,
+    terminate: 2,
+    pause: 4,
+    restart_database: 1,
+    cut: 6,
+    outage: 2,
+    full_disk: 3,
+}

@@ -46,7 +46,9 @@ class Storm:
 
     def _round(self) -> None:
         with ExitStack() as lasting:
-            for fault in self._random.choices(list(FAULTS), list(FAULTS.values()), k=self._random.randint(2, 4)):
+            for fault in self._random.choices(
+                list(FAULTS), list(FAULTS.values()), k=self._random.randint(2, 4)
+            ):
                 lasting.enter_context(fault(self._cluster, self._random))
                 self.faults[fault.__name__] += 1
                 time.sleep(self._random.random() / 5)
@@ -72,5 +74,7 @@ class Storm:
         yield
         if early := sorted(batch for batch in self._checker.seen_at(destination) if batch >= first):
             self.violations.append(f"The batches {early} reached the {destination} with no approval.")
-        self.figures["batches acknowledged under a withdrawal"] += sum(n >= first for n in set(batches.acknowledged))
+        self.figures["batches acknowledged under a withdrawal"] += sum(
+            n >= first for n in set(batches.acknowledged)
+        )
         self._approve(destination, self._work.marking)

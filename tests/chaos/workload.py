@@ -80,7 +80,9 @@ class Workload:
         self.stream.api = self.streaming.api = cluster.api
         self._is_over = threading.Event()
         paces = {self._commit: 0.3, self._publish: 0.1, self._schedule: 2, self.streaming.start: 1}
-        self._threads = [threading.Thread(target=self._repeat, args=pace, daemon=True) for pace in paces.items()]
+        self._threads = [
+            threading.Thread(target=self._repeat, args=pace, daemon=True) for pace in paces.items()
+        ]
         for thread in self._threads:
             thread.start()
 

@@ -14,7 +14,9 @@ def test_a_filtered_download_is_inert_in_a_spreadsheet(server, admin, auditor, f
     admin.grant(folder, user.id, "editor")
     for name in ("@SUM(1)", 'a;=1,"b"'):
         user.folder(folder, name)
-    server.cli("audit", "export", "--csv", "--user", user.username, "--log", tmp_path / "log.csv", user=auditor)
+    server.cli(
+        "audit", "export", "--csv", "--user", user.username, "--log", tmp_path / "log.csv", user=auditor
+    )
     text = (tmp_path / "log.csv").read_text()
     rows = list(csv.DictReader(text.removeprefix("\ufeff").splitlines()))
     assert text.startswith("\ufeff")
@@ -45,7 +47,10 @@ def check_copy(server, log, checkpoint):
     (server.folder / "copy.jsonl").write_bytes(log)
     (server.folder / "copy.json").write_bytes(checkpoint)
     proof = ("--log", "copy.jsonl", "--checkpoint", "copy.json", "--public-key", "audit.pub")
-    assert f"signed up to line {len(log.splitlines())}" in run_outgate("audit", "verify", *proof, cwd=server.folder).stdout
+    assert (
+        f"signed up to line {len(log.splitlines())}"
+        in run_outgate("audit", "verify", *proof, cwd=server.folder).stdout
+    )
 
 
 def test_the_log_goes_to_a_bucket_through_the_gate(installation, bucket):
@@ -65,7 +70,11 @@ def test_the_log_goes_to_a_bucket_through_the_gate(installation, bucket):
     admin.run(export)
     files = dict(sorted(bucket.files().items()))
     checkpoints = [content for name, content in files.items() if name.startswith("checkpoints/")]
-    check_copy(server, b"".join(content for name, content in files.items() if name.startswith("log/")), checkpoints[-1])
+    check_copy(
+        server,
+        b"".join(content for name, content in files.items() if name.startswith("log/")),
+        checkpoints[-1],
+    )
     assert admin.all("audit/feeds") == []
 
 
@@ -87,4 +96,6 @@ def test_the_log_goes_to_kafka_whatever_the_size_of_an_event(installation):
 
     records = wait_for(arrived, "the event to arrive")
     assert max(record["part"] for record in records) > 8
-    check_copy(server, "".join(record["text"] for record in records).encode(), records[-1]["checkpoint"].encode())
+    check_copy(
+        server, "".join(record["text"] for record in records).encode(), records[-1]["checkpoint"].encode()
+    )

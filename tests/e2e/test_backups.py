@@ -55,7 +55,10 @@ def test_a_table_that_is_ahead_of_the_backup_is_not_loaded_twice(new_server, pos
     server = new_server().start()
     admin = server.admin
     folder = admin.folder()
-    dataset, connection = admin.dataset(folder, {"a.parquet": ids(1)}), admin.connection(folder, postgres.configuration)
+    dataset, connection = (
+        admin.dataset(folder, {"a.parquet": ids(1)}),
+        admin.connection(folder, postgres.configuration),
+    )
     admin.approve(connection)
     export = admin.table_export(dataset, connection, mode="INCREMENTAL")
     admin.run(export)
@@ -94,8 +97,12 @@ def test_a_stream_reuses_no_offset_and_its_topic_gets_each_record_once(is_ahead,
     assert stream.view() != view
     with refused((400, 404, 409)):
         stream.publish([{"n": -1}], viewRid=view)
-    stream.count(range(10, 12))
     admin.approve(connection)
+    if is_ahead:
+        export.start()
+        assert export.failure()["errorName"] == "PositionInDoubt"
+        admin.post(f"exports/{export.rid}/reset", {"toCurrent": True})
+    stream.count(range(10, 12))
     export.drain()
     assert topic.numbers() == [*range(9 if is_ahead else 6), 10, 11]
 
@@ -104,7 +111,9 @@ def test_an_unfinished_backup_is_refused(new_server):
     server = new_server().start()
     server.operate("backup", "backup")
     (server.folder / "backup/backup.json").unlink()
-    assert "not a finished backup" in new_server().operate("restore", server.folder / "backup", status=1).stderr
+    assert (
+        "not a finished backup" in new_server().operate("restore", server.folder / "backup", status=1).stderr
+    )
 
 
 def test_a_store_of_a_newer_version_is_refused_untouched(new_server):

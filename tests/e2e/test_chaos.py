@@ -20,7 +20,12 @@ def test_the_promises_hold_through_forty_faults(tmp_path):
 
 @pytest.mark.parametrize(
     ("found", "wrong"),
-    [([], "lost"), ([*range(ROWS), 0], "twice"), (range(ROWS + 1), "in part"), (range(3 * ROWS), "never sent")],
+    [
+        ([], "lost"),
+        ([*range(ROWS), 0], "twice"),
+        (range(ROWS + 1), "in part"),
+        (range(3 * ROWS), "never sent"),
+    ],
 )
 def test_the_checker_sees_each_kind_of_wrong(found, wrong):
     [violation] = exactly_once("t", found, Batches(begun=2, acknowledged={0}))

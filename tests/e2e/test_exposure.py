@@ -30,11 +30,15 @@ class World:
         self.reader, self.held = admin.user("reader"), {self.labels[0], self.labels[3]}
         admin.grant(folder, self.reader.id, "viewer")
         admin.share_marking(self.labels[0], self.reader.id, "MEMBER")
-        admin.post(f"admin/organizations/{self.labels[3]}/guestMembers/add", {"principalIds": [self.reader.id]})
+        admin.post(
+            f"admin/organizations/{self.labels[3]}/guestMembers/add", {"principalIds": [self.reader.id]}
+        )
         self.parent, self.folders, self.applied, self.left = {}, [folder], set(), []
         # For each dataset: those that its present view was made from, itself included.
         self.made_from = {}
-        self.listed = {engineer.connection(folder, Directory(server.local_root).configuration): None for _ in range(2)}
+        self.listed = {
+            engineer.connection(folder, Directory(server.local_root).configuration): None for _ in range(2)
+        }
         self.exports = {}
         for _ in range(3):
             self.add_folder()
@@ -43,7 +47,9 @@ class World:
 
     def around(self, sources):
         """With all their folders."""
-        return set(sources) | {it for source in sources if source in self.parent for it in self.around([self.parent[source]])}
+        return set(sources) | {
+            it for source in sources if source in self.parent for it in self.around([self.parent[source]])
+        }
 
     def carried(self, sources, applied=None):
         reach = self.around(sources)
@@ -54,7 +60,10 @@ class World:
         if connection:
             return exportable is not None and {label for _, label in carried} <= exportable
         met_sets = {resource for resource, label in carried if label.startswith("ri.") and label in self.held}
-        return all(resource in met_sets if label.startswith("ri.") else label in self.held for resource, label in carried)
+        return all(
+            resource in met_sets if label.startswith("ri.") else label in self.held
+            for resource, label in carried
+        )
 
     def add_folder(self):
         parent = self.random.choice(self.folders)
@@ -66,7 +75,10 @@ class World:
         dataset = self.engineer.dataset(parent, {"a": b"1"})
         self.parent[dataset], self.made_from[dataset] = parent, frozenset([dataset])
         for connection in self.listed:
-            self.exports[self.engineer.file_export(dataset, connection, prefix=dataset)] = (dataset, connection)
+            self.exports[self.engineer.file_export(dataset, connection, prefix=dataset)] = (
+                dataset,
+                connection,
+            )
 
     def commit(self):
         dataset, kind = self.random.choice(list(self.made_from)), self.random.choice(["SNAPSHOT", "UPDATE"])
@@ -82,7 +94,9 @@ class World:
 
     def label(self):
         if len(self.applied) > 3:
-            pair = self.random.choice([(r, label) for r in self.parent for label in self.labels if (r, label) in self.applied])
+            pair = self.random.choice(
+                [(r, label) for r in self.parent for label in self.labels if (r, label) in self.applied]
+            )
             self.engineer.label(*pair, change="remove")
             self.applied.remove(pair)
         pair = (self.random.choice(list(self.parent)), self.random.choice(self.labels))
@@ -94,8 +108,13 @@ class World:
         connection = self.random.choice(list(self.listed))
         label = self.random.choice([None, *self.labels])
         without = self.listed[connection] - {label} if label and self.listed[connection] is not None else None
-        self.check_what_if({"connectionRid": connection, "labelId": label}, listed=self.listed | {connection: without})
-        labels, enabled = self.random.sample(self.labels, self.random.randint(2, 5)), self.random.random() < 0.9
+        self.check_what_if(
+            {"connectionRid": connection, "labelId": label}, listed=self.listed | {connection: without}
+        )
+        labels, enabled = (
+            self.random.sample(self.labels, self.random.randint(2, 5)),
+            self.random.random() < 0.9,
+        )
         self.officer.approve(connection, *labels, enabled=enabled)
         self.listed[connection] = set(labels) if enabled else None
 
@@ -109,7 +128,10 @@ class World:
         is_allowed = self.allows(self.made_from[dataset], connection)
         decision = self.engineer.run(export, "SUCCEEDED" if is_allowed else "FAILED")["decision"]
         carried = {label for _, label in self.carried(self.made_from[dataset])}
-        assert (decision["allowed"], {it["label"]["id"] for it in decision["labels"]}) == (is_allowed, carried)
+        assert (decision["allowed"], {it["label"]["id"] for it in decision["labels"]}) == (
+            is_allowed,
+            carried,
+        )
         if is_allowed:
             self.note(decision["id"], dataset, connection)
 
@@ -145,9 +167,13 @@ class World:
                 left.key for left in self.left if left.key in today or label in left.labels_then
             ]
         for source in self.parent:
-            assert self.report(datasetRid=source) == [it.key for it in self.left if source in self.around(it.sources)]
+            assert self.report(datasetRid=source) == [
+                it.key for it in self.left if source in self.around(it.sources)
+            ]
         for connection in self.listed:
-            assert self.report(connectionRid=connection) == [it.key for it in self.left if it.connection == connection]
+            assert self.report(connectionRid=connection) == [
+                it.key for it in self.left if it.connection == connection
+            ]
         return refused
 
 
@@ -158,7 +184,16 @@ def test_the_gate_and_the_exposure_agree_with_the_reference(seed, new_server):
     engineer, folder = admin.user("engineer"), admin.folder()
     admin.grant(folder, engineer.id, "owner")
     world, refused = World(seed, server, admin, engineer, admin, folder), set()
-    weights = {"add_folder": 1, "add_dataset": 1, "commit": 5, "move": 1, "label": 3, "approve": 3, "export": 7, "download": 3}
+    weights = {
+        "add_folder": 1,
+        "add_dataset": 1,
+        "commit": 5,
+        "move": 1,
+        "label": 3,
+        "approve": 3,
+        "export": 7,
+        "download": 3,
+    }
     for step in range(1, STEPS + 1):
         [name] = world.random.choices(list(weights), list(weights.values()))
         getattr(world, name)()
@@ -174,13 +209,21 @@ def test_the_gate_and_the_exposure_agree_with_the_reference(seed, new_server):
     assert refused
 
 
-def test_every_kind_of_download_and_an_upload_are_found_through_lineage(admin, engineer, officer, folder, connect, bucket):
-    source, dataset, connection = engineer.dataset(folder), engineer.dataset(folder), connect(bucket.configuration)
+def test_every_kind_of_download_and_an_upload_are_found_through_lineage(
+    admin, engineer, officer, folder, connect, bucket
+):
+    source, dataset, connection = (
+        engineer.dataset(folder),
+        engineer.dataset(folder),
+        connect(bucket.configuration),
+    )
     engineer.commit(dataset, "SNAPSHOT", {"a.parquet": ids(1)}, [source])
     engineer.download(dataset, "a.parquet")
     engineer.table(dataset)
     engineer.post("queries/preview", {"sql": "SELECT * FROM t", "inputs": {"t": dataset}})
-    engineer.apply_change(engineer.preview_change(connection, "upload", datasetRid=dataset, files=[{"source": "a.parquet"}]))
+    engineer.apply_change(
+        engineer.preview_change(connection, "upload", datasetRid=dataset, files=[{"source": "a.parquet"}])
+    )
     engineer.get(f"connectivity/connections/{connection}/objects/a.parquet/content")
     found = officer.all("deliveries", datasetRid=source)
     assert [(way["kind"], way["target"]) for way in reversed(found)] == [

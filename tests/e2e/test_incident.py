@@ -47,7 +47,11 @@ class Incident:
             self.officer.approve(connection)
         exports = {
             "fleet-files": (self.data["fleet"], "lake", {"type": "file", "prefix": "fleet"}),
-            "fleet-table": (self.data["fleet"], "warehouse", {"type": "table", "table": "t", "createTable": True}),
+            "fleet-table": (
+                self.data["fleet"],
+                "warehouse",
+                {"type": "table", "table": "t", "createTable": True},
+            ),
             "makers-topic": (self.data["makers"], "broker", {"type": "stream", "topic": self.topic.name}),
             "flights-files": (flights, "lake", {"type": "file", "prefix": "flights"}),
         }
@@ -75,7 +79,11 @@ def incident(new_server, store, bucket, postgres):
 
 def test_the_incident(incident):
     foreseen = incident.json(incident.officer, "what-if", "mark", "planes", "PII")
-    assert [export["displayName"] for export in foreseen["exports"]] == ["fleet-files", "fleet-table", "makers-topic"]
+    assert [export["displayName"] for export in foreseen["exports"]] == [
+        "fleet-files",
+        "fleet-table",
+        "makers-topic",
+    ]
     assert incident.json(incident.auditor, "delivery", "list", "--out-of-policy") == []
     incident.cli(incident.engineer, "dataset", "mark", "planes", "PII")
 
@@ -112,7 +120,9 @@ def recall(it):
     assert "Would remove 2 objects" in preview
     assert (it.bucket.files(), it.postgres.value("SELECT count(*) FROM t")) == (objects, rows)
 
-    done = it.cli(it.officer, "delivery", "recall", "--marking", "PII", "--yes", "--reason", "Personal").stdout
+    done = it.cli(
+        it.officer, "delivery", "recall", "--marking", "PII", "--yes", "--reason", "Personal"
+    ).stdout
     assert it.fleet_objects() == {"fleet/_notes.txt": b"Someone else's"}
     assert "flights/day.parquet" in it.bucket.files()
     assert (rows > 0, it.postgres.value("SELECT count(*) FROM t"), it.topic.read()) == (True, 0, records)
@@ -151,7 +161,10 @@ def verify(it):
 
     files = it.cli(it.auditor, "export", "verify", "fleet-files", status=1)
     assert files.stdout.splitlines() == ["missing: fleet/_notes.txt", "changed: fleet/_source.txt"]
-    assert "0 missing, 1 changed, 0 extra" in it.cli(it.auditor, "export", "verify", "fleet-table", status=1).stderr
+    assert (
+        "0 missing, 1 changed, 0 extra"
+        in it.cli(it.auditor, "export", "verify", "fleet-table", status=1).stderr
+    )
     for export in ("fleet-files", "fleet-table"):
         it.cli(it.engineer, "export", "reset", export)
         it.cli(it.engineer, "export", "run", export)
@@ -210,7 +223,9 @@ def follow_as_an_auditor(it):
         "signature": key.sign(f"outgate-audit-checkpoint:v1:{len(rebuilt)}:{last_hash}".encode()),
         "publicKey": key.public_key().public_bytes_raw(),
     }
-    (folder / "forged.json").write_text(json.dumps(forged, default=lambda raw: base64.b64encode(raw).decode()))
+    (folder / "forged.json").write_text(
+        json.dumps(forged, default=lambda raw: base64.b64encode(raw).decode())
+    )
     assert is_accepted(rebuilt, "--checkpoint", "forged.json")
     assert not is_accepted(rebuilt, "--checkpoint", "forged.json", "--public-key", "audit.pub")
 
@@ -223,6 +238,8 @@ def follow_as_an_auditor(it):
 def rechained(lines):
     rebuilt, previous = [], "0" * 64
     for sequence, line in enumerate(lines, 1):
-        rebuilt.append(json.dumps(json.loads(line) | {"sequence": sequence, "previousHash": previous}).encode())
+        rebuilt.append(
+            json.dumps(json.loads(line) | {"sequence": sequence, "previousHash": previous}).encode()
+        )
         previous = hashlib.sha256(rebuilt[-1]).hexdigest()
     return rebuilt, previous

@@ -49,7 +49,7 @@ def test_a_machine_with_the_wrong_bucket_or_keys_does_not_start(new_server, buck
     assert "--storage-url" in other.operate("worker", status=1).stderr
     other.storage = first.storage
     shutil.rmtree(other.data_dir / "keys")
-    assert ".key" in other.operate("worker", status=1).stderr
+    assert "not this store's" in other.operate("worker", status=1).stderr
 
 
 def test_an_install_moves_with_its_files_secrets_positions_and_audit_chain(new_server, bucket, postgres):
@@ -65,7 +65,11 @@ def test_an_install_moves_with_its_files_secrets_positions_and_audit_chain(new_s
     saved = ["--checkpoint", "before.json", "--public-key", "audit.pub"]
     server.cli("audit", "export", "--log", "before.jsonl", *saved)
 
-    server.database_url, server.storage, server.env = new_server("postgres").database_url, bucket.storage, bucket.env
+    server.database_url, server.storage, server.env = (
+        new_server("postgres").database_url,
+        bucket.storage,
+        bucket.env,
+    )
     assert "Stop it first" in server.operate("migrate-store", status=1).stderr
     server.process.stop()
     assert "1 file" in server.operate("migrate-store").stdout
@@ -74,11 +78,15 @@ def test_an_install_moves_with_its_files_secrets_positions_and_audit_chain(new_s
 
     admin.commit(dataset, "APPEND", {"b.parquet": ids(3)})
     assert admin.run(export)["rowsWritten"] == 1
-    assert postgres.column("SELECT id FROM t ORDER BY id") == admin.table(dataset)["id"].to_pylist() == [1, 2, 3]
+    assert (
+        postgres.column("SELECT id FROM t ORDER BY id") == admin.table(dataset)["id"].to_pylist() == [1, 2, 3]
+    )
     assert [record["n"] for record in stream.read().values()] == [0, 1, 2]
     server.cli("audit", "export", "--log", "after.jsonl")
     server.cli("audit", "verify", "--log", "after.jsonl", *saved)
-    assert (server.folder / "after.jsonl").read_bytes().startswith((server.folder / "before.jsonl").read_bytes())
+    assert (
+        (server.folder / "after.jsonl").read_bytes().startswith((server.folder / "before.jsonl").read_bytes())
+    )
 
     server.database_url, server.storage = None, []
     assert "has been moved" in server.operate("serve", "--listen", "127.0.0.1:0", status=1).stderr
@@ -101,20 +109,27 @@ def test_a_connection_limits_the_jobs_that_run_against_it(new_server, store, pos
     stall.wait_for_a_load()
     held = admin.start(admin.table_export(dataset, connection, table="u"))
     admin.run(admin.file_export(dataset, free))
-    assert [job["jobStatus"] for job in admin.get(f"orchestration/builds/{held}/report")["jobs"]] == ["WAITING"]
+    assert [job["jobStatus"] for job in admin.get(f"orchestration/builds/{held}/report")["jobs"]] == [
+        "WAITING"
+    ]
 
     server.cli("connection", "limit", connection)
     admin.finish(held)
     stall.release()
     admin.finish(slow)
-    assert [event["name"] for event in admin.all("audit/events", resource=connection)].count("updateJobLimit") == 2
+    assert [event["name"] for event in admin.all("audit/events", resource=connection)].count(
+        "updateJobLimit"
+    ) == 2
 
 
 def test_sigterm_lets_a_job_end_and_takes_no_other(new_server, postgres):
     stall, server = Stall(postgres), new_server(lease_seconds=600).start("--workers", "0")
     admin = server.admin
     folder = admin.folder()
-    dataset, connection = admin.dataset(folder, {"a.parquet": ids(1)}), admin.connection(folder, postgres.configuration)
+    dataset, connection = (
+        admin.dataset(folder, {"a.parquet": ids(1)}),
+        admin.connection(folder, postgres.configuration),
+    )
     admin.approve(connection)
     export = admin.table_export(dataset, connection, mode="FULL_APPEND")
     running, queued = admin.start(export), admin.start(export)

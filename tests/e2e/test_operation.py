@@ -48,7 +48,9 @@ def test_metrics_count_jobs_denials_bytes_lag_and_the_queue(new_server, store, b
         "outgate_delivered_bytes_total": 5,
         "outgate_stream_lag_records": 7,
     }
-    alerted = set(re.findall(r"outgate_\w+", (Path(__file__).parents[2] / "examples/alerts.yaml").read_text()))
+    alerted = set(
+        re.findall(r"outgate_\w+", (Path(__file__).parents[2] / "examples/alerts.yaml").read_text())
+    )
     assert alerted and alerted <= {name.partition("{")[0] for name in metrics(server)}
 
 
@@ -74,10 +76,18 @@ def test_the_listener_speaks_tls(new_server):
         assert (page.status_code, "Secure" in page.headers["set-cookie"]) == (200, True)
         with pytest.raises(httpx.TransportError):
             httpx.get(server.url.replace("https", "http"), trust_env=False)
-        whoami = run_outgate("whoami", "--data-dir", server.data_dir, cwd=server.folder, env={"SSL_CERT_FILE": str(tls.authority)})
+        whoami = run_outgate(
+            "whoami",
+            "--data-dir",
+            server.data_dir,
+            cwd=server.folder,
+            env={"SSL_CERT_FILE": str(tls.authority)},
+        )
         assert "admin" in whoami.stdout
         wrong = ["--tls-certificate", tls.authority, "--tls-key", tls.key]
-        assert "not a pair" in new_server().operate("serve", "--listen", "127.0.0.1:0", *wrong, status=1).stderr
+        assert (
+            "not a pair" in new_server().operate("serve", "--listen", "127.0.0.1:0", *wrong, status=1).stderr
+        )
 
 
 def test_many_failed_sign_ins_are_slowed_and_lock_nobody_out(new_server):
@@ -101,9 +111,9 @@ def test_after_a_rotation_secrets_open_and_the_old_key_opens_none(new_server, st
     assert admin.post(route) == working
     server.restart()
     assert admin.post(route) == working
-    server.process.stop()
     key.write_text(old)
-    assert "secrets.key" in server.operate("worker", status=1).stderr
+    server.restart()
+    assert "SecretUnusable" in admin.send("POST", route).text
 
 
 def test_clean_up_keeps_what_a_view_a_branch_or_an_export_needs(new_server, store, postgres):
@@ -125,7 +135,12 @@ def test_clean_up_keeps_what_a_view_a_branch_or_an_export_needs(new_server, stor
     def clean(*options):
         return json.loads(server.operate("clean-up", "--json", *options).stdout)["files"]
 
-    assert [clean("--yes"), clean("--keep-days", "0"), clean("--keep-days", "0", "--yes"), clean("--keep-days", "0")] == [0, 1, 1, 0]
+    assert [
+        clean("--yes"),
+        clean("--keep-days", "0"),
+        clean("--keep-days", "0", "--yes"),
+        clean("--keep-days", "0"),
+    ] == [0, 1, 1, 0]
     with refused((400, 404, 409, 410), "ViewCleanedUp"):
         admin.download(dataset, "a.parquet", endTransactionRid=first)
     assert admin.download(dataset, "a.parquet", branchName="kept") == ids(2)
@@ -161,4 +176,7 @@ def test_clean_up_removes_an_upload_that_a_crash_cut_off_once_it_is_old(new_serv
 def test_completions_are_a_script_that_bash_takes(tmp_path):
     script = run_outgate("completions", "bash", cwd=tmp_path).stdout
     ask = 'COMP_WORDS=(outgate exp); COMP_CWORD=1; _outgate outgate exp outgate; echo "${COMPREPLY[@]}"'
-    assert subprocess.run(["bash"], input=script + ask, capture_output=True, text=True, check=True).stdout == "export\n"
+    assert (
+        subprocess.run(["bash"], input=script + ask, capture_output=True, text=True, check=True).stdout
+        == "export\n"
+    )

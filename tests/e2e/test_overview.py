@@ -56,7 +56,10 @@ def test_a_search_goes_by_name_and_takes_its_text_as_it_is(new_server, store):
         admin.grant(admin.dataset(folder, name="shared"), user.id, "viewer")
 
     def names(who, **query):
-        return [it["displayName"] for it in who.all("filesystem/resources/search", kind="dataset", pageSize=2, **query)]
+        return [
+            it["displayName"]
+            for it in who.all("filesystem/resources/search", kind="dataset", pageSize=2, **query)
+        ]
 
     assert names(admin, text="A_") == ["a_x"] * 3
     assert names(admin, text="%") == ["b 100%"] * 3
@@ -76,7 +79,10 @@ def test_the_server_finds_a_changed_row_of_its_own_log(new_server):
     server = new_server().start()
     auditor = server.admin.user("auditor", AUDITOR)
     checkpoint = auditor.get("audit/checkpoint")
-    assert auditor.post("audit/verify", {"checkpoint": checkpoint})["checkpointSequence"] == checkpoint["sequence"]
+    assert (
+        auditor.post("audit/verify", {"checkpoint": checkpoint})["checkpointSequence"]
+        == checkpoint["sequence"]
+    )
     with refused(404):
         auditor.get("audit/events/999")
     changed = json.dumps(auditor.get("audit/events/2") | {"name": "nothing"})

@@ -108,7 +108,11 @@ def test_a_broken_policy_stops_the_start(name, text, cause, policies, tmp_path):
 def test_check_runs_the_examples(policies, tmp_path):
     (policies / "gate.csv").write_text(ALLOW + "p, export, kafka, *, marking:PII, deny\n")
     assert "no examples.csv" in run_outgate("policy", "check", policies, cwd=tmp_path).stderr
-    examples = ["export, kafka, *, marking:PII, deny", "export, s3, *, marking:PII, allow", "viewer, edit, deny"]
+    examples = [
+        "export, kafka, *, marking:PII, deny",
+        "export, s3, *, marking:PII, allow",
+        "viewer, edit, deny",
+    ]
     (policies / "examples.csv").write_text("\r\n".join(examples))
     assert "3 examples" in run_outgate("policy", "check", policies, cwd=tmp_path).stdout
     (policies / "examples.csv").write_text("export, kafka, *, marking:PII, allow")

@@ -13,7 +13,10 @@ def later(**span):
 
 @pytest.fixture
 def asked(admin, engineer, officer, folder, directory):
-    marking, connection = admin.marking(engineer, officer), engineer.connection(folder, directory.configuration)
+    marking, connection = (
+        admin.marking(engineer, officer),
+        engineer.connection(folder, directory.configuration),
+    )
     return {"connectionRid": connection, "labelId": marking, "reason": "For the yearly report"}
 
 
@@ -36,7 +39,9 @@ def test_an_approval_can_be_shortened_and_not_lengthened(engineer, officer, aske
         officer.post(route)
 
     officer.approve(asked["connectionRid"], asked["labelId"])
-    officer.post(f"requests/{engineer.post('requests', {**asked, 'expiresTime': later(hours=1)})['rid']}/approve")
+    officer.post(
+        f"requests/{engineer.post('requests', {**asked, 'expiresTime': later(hours=1)})['rid']}/approve"
+    )
     assert settings(engineer, asked)["approvals"] == [approval]
     officer.post(f"requests/{engineer.post('requests', asked)['rid']}/approve")
     assert ["expiresTime" in approval for approval in settings(engineer, asked)["approvals"]] == [False]
@@ -74,7 +79,10 @@ def test_where_approvals_are_required_no_one_person_opens_a_way_out(new_server):
     server = new_server(options=["--require-approvals"]).start()
     admin, directory = server.admin, Directory(server.local_root)
     folder, officer = admin.folder(), admin.user("officer", OFFICER)
-    marking, connection = admin.marking(officer, name="PII"), admin.connection(folder, directory.configuration, "out")
+    marking, connection = (
+        admin.marking(officer, name="PII"),
+        admin.connection(folder, directory.configuration, "out"),
+    )
     admin.label(folder, marking)
     export = admin.file_export(admin.dataset(folder, {"a": b"1"}), connection)
     for labels, enabled in (((), True), ((marking,), False)):
@@ -93,5 +101,7 @@ def test_where_approvals_are_required_no_one_person_opens_a_way_out(new_server):
     admin.approve(connection, marking, enabled=False)
     with refused(403):
         admin.approve(connection, marking)
-    officer.post(f"requests/{admin.post('requests', {'connectionRid': connection, 'reason': 'Again'})['rid']}/approve")
+    officer.post(
+        f"requests/{admin.post('requests', {'connectionRid': connection, 'reason': 'Again'})['rid']}/approve"
+    )
     admin.run(export)

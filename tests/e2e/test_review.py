@@ -32,10 +32,15 @@ def test_verify_finds_missing_changed_and_extra_objects(engineer, folder, connec
     engineer.commit(dataset, "DELETE", ["old"])
     engineer.post(f"exports/{export}/reset")
     engineer.run(export)
-    assert differences(engineer.finish(engineer.post(f"orchestration/builds/{job['buildRid']}/rerun")["rid"])) == [0] * 3
+    assert (
+        differences(engineer.finish(engineer.post(f"orchestration/builds/{job['buildRid']}/rerun")["rid"]))
+        == [0] * 3
+    )
 
 
-def test_verify_compares_a_table_with_what_was_sent_and_not_with_what_is_pending(engineer, folder, connect, database):
+def test_verify_compares_a_table_with_what_was_sent_and_not_with_what_is_pending(
+    engineer, folder, connect, database
+):
     dataset = engineer.dataset(folder, {"a.parquet": ids(1, 2, 3)})
     export = engineer.table_export(dataset, connect(database.configuration))
     engineer.run(export)
@@ -48,7 +53,9 @@ def test_verify_compares_a_table_with_what_was_sent_and_not_with_what_is_pending
 
 
 def test_what_need_not_match_is_not_verified(engineer, folder, connect, sqlite):
-    export = engineer.table_export(engineer.dataset(folder), connect(sqlite.configuration), mode="INCREMENTAL")
+    export = engineer.table_export(
+        engineer.dataset(folder), connect(sqlite.configuration), mode="INCREMENTAL"
+    )
     with refused(400, "ExportNotVerifiable", saying="MIRROR"):
         engineer.post(f"exports/{export}/verify")
 
@@ -58,7 +65,9 @@ def test_a_schedule_verifies_and_sends_nothing(server, engineer, auditor, folder
     export = engineer.file_export(dataset, connect(directory.configuration))
     engineer.run(export)
     succeeded = {"type": "jobSucceeded", "datasetRid": export, "branchName": "master"}
-    schedule = engineer.post("orchestration/schedules", {**schedule_of(export, succeeded), "task": "VERIFY"})["rid"]
+    schedule = engineer.post("orchestration/schedules", {**schedule_of(export, succeeded), "task": "VERIFY"})[
+        "rid"
+    ]
     directory.write("stray", b"2")
     engineer.run(export)
     [firing] = engineer.firings(schedule, at_least=1)
@@ -67,13 +76,21 @@ def test_a_schedule_verifies_and_sends_nothing(server, engineer, auditor, folder
     directory.remove("patient=Ada/a")
     server.cli("schedule", "update", schedule, "--description", "Still verifies", user=engineer)
     assert "missing: patient=Ada/a" in server.cli("schedule", "run", schedule, user=engineer, status=1).stdout
-    assert (list(directory.files()), "Ada" in str(auditor.all("audit/events", resource=export))) == (["stray"], False)
+    assert (list(directory.files()), "Ada" in str(auditor.all("audit/events", resource=export))) == (
+        ["stray"],
+        False,
+    )
     with refused(400, "InvalidTask"):
         engineer.post("orchestration/schedules", {**schedule_of(export), "task": "RECALL"})
 
 
-def test_recall_removes_only_what_is_still_ours_wherever_it_went(engineer, officer, folder, connect, file_store):
-    dataset, connection = engineer.dataset(folder, {"a": b"1", "b": b"2", "c": b"3"}), connect(file_store.configuration)
+def test_recall_removes_only_what_is_still_ours_wherever_it_went(
+    engineer, officer, folder, connect, file_store
+):
+    dataset, connection = (
+        engineer.dataset(folder, {"a": b"1", "b": b"2", "c": b"3"}),
+        connect(file_store.configuration),
+    )
     export = engineer.file_export(dataset, connection, prefix="first", manifest=True)
     engineer.run(export)
     engineer.commit(dataset, "SNAPSHOT", {"a": b"4"})
@@ -122,13 +139,19 @@ def test_recall_empties_a_claimed_table_and_no_other(engineer, officer, folder, 
         officer.post(f"exports/{export}/release")
         assert engineer.run(export)["rowsWritten"] == rows
     engineer.delete(f"exports/{mirror}")
-    engineer.run(engineer.table_export(engineer.dataset(folder, {"a.parquet": ids(7)}), connection, replaceExisting=True))
+    engineer.run(
+        engineer.table_export(
+            engineer.dataset(folder, {"a.parquet": ids(7)}), connection, replaceExisting=True
+        )
+    )
     assert "no claim" in officer.recall(mirror)["beyondReach"][0]
     assert database.column("SELECT id FROM t") == [7]
 
 
 def test_bigquery_is_verified_and_recalled(engineer, officer, folder, connect, bigquery):
-    export = engineer.table_export(engineer.dataset(folder, {"a.parquet": ids(1, 2)}), connect(bigquery.configuration))
+    export = engineer.table_export(
+        engineer.dataset(folder, {"a.parquet": ids(1, 2)}), connect(bigquery.configuration)
+    )
     engineer.run(export)
     bigquery.sql("UPDATE {d}.t SET id = 3 WHERE id = 1")
     assert differences(engineer.verify(export, "FAILED")) == [0, 1, 0]
@@ -170,7 +193,11 @@ def test_recall_finds_what_a_killed_job_did_not_record(new_server):
     server.worker()
     admin.finish(build)
     [delivery] = admin.all("deliveries")
-    assert (directory.files(), delivery["status"], delivery["counts"]["filesWritten"] > 0) == ({}, "INCOMPLETE", True)
+    assert (directory.files(), delivery["status"], delivery["counts"]["filesWritten"] > 0) == (
+        {},
+        "INCOMPLETE",
+        True,
+    )
 
 
 def test_a_recall_needs_its_officer_until_it_runs(new_server):
@@ -189,7 +216,10 @@ def test_a_recall_needs_its_officer_until_it_runs(new_server):
         editor.post(f"orchestration/builds/{build}/cancel")
     admin.delete(f"admin/users/{officer.id}")
     server.worker()
-    assert (admin.finish(build, "FAILED")["error"]["errorName"], list(directory.files())) == ("RecallDenied", ["a"])
+    assert (admin.finish(build, "FAILED")["error"]["errorName"], list(directory.files())) == (
+        "RecallDenied",
+        ["a"],
+    )
     assert wait_for(lambda: admin.get(f"exports/{export}/status")["hold"], "the hold")["buildRid"] == build
 
 

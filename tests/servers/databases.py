@@ -63,7 +63,10 @@ def prepare_postgres(sandbox: Sandbox) -> tuple[str, Callable[[], None]]:
 def postgres(sandbox: Sandbox, _variables: Mapping[str, str]) -> dict[str, str]:
     url, start = prepare_postgres(sandbox)
     start()
-    return {"OUTGATE_TEST_POSTGRES_URL": url, "OUTGATE_TEST_POSTGRES_CA": str(certificates(sandbox).authority)}
+    return {
+        "OUTGATE_TEST_POSTGRES_URL": url,
+        "OUTGATE_TEST_POSTGRES_CA": str(certificates(sandbox).authority),
+    }
 
 
 def pgbouncer(sandbox: Sandbox, variables: Mapping[str, str]) -> dict[str, str]:

@@ -32,7 +32,9 @@ def save(page: Page, name: str) -> None:
 def fill(page: Page, fields: dict[str, str]) -> None:
     """Each by its label: the last that shows, so that a new row is the one filled."""
     for name, value in fields.items():
-        label = page.locator("label:visible", has=page.get_by_text(name, exact=True).and_(page.locator("span")))
+        label = page.locator(
+            "label:visible", has=page.get_by_text(name, exact=True).and_(page.locator("span"))
+        )
         control = label.last.locator("input, textarea, select")
         if control.evaluate("it => it.tagName") == "SELECT":
             control.select_option(label=value)
@@ -55,7 +57,9 @@ class Reader:
     def csrf(self, at: str = "/search") -> str:
         return str(re.findall(r'name="_csrf" value="(\w+)"', self.http.get(at).text)[0])
 
-    def post(self, path: str, fields: dict[str, Any] | None = None, form_at: str = "/search") -> httpx.Response:
+    def post(
+        self, path: str, fields: dict[str, Any] | None = None, form_at: str = "/search"
+    ) -> httpx.Response:
         return self.http.post(path, data={"_csrf": self.csrf(form_at), **(fields or {})})
 
     def crawl(self, *starts: str) -> Iterator[httpx.Response]:

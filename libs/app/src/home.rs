@@ -49,12 +49,14 @@ impl Home {
 
     /// Every process holds this while it runs.
     pub(crate) fn share(&self) -> Result<File, OpenError> {
-        let (file, cause) = (self.lock_file()?, "The store is being moved or restored. Wait for that to end.");
+        let (file, cause) =
+            (self.lock_file()?, "The store is being moved or restored. Wait for that to end.");
         file.try_lock_shared().map(|()| file).map_err(|_| OpenError::Refused(cause.into()))
     }
 
     pub(crate) fn hold_alone(&self) -> Result<File, OpenError> {
-        let (file, cause) = (self.lock_file()?, "A server or worker is running on the data directory. Stop it first.");
+        let (file, cause) =
+            (self.lock_file()?, "A server or worker is running on the data directory. Stop it first.");
         file.try_lock().map(|()| file).map_err(|_| OpenError::Refused(cause.into()))
     }
 

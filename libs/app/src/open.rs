@@ -101,13 +101,15 @@ impl App {
 /// A process with other files or another key than its fellows would lose data, or sign what nobody can check.
 fn agree(db: &mut Db<'_>, home: &Home, key: &SigningKey, replaces_key: bool) -> Result<(), OpenError> {
     if db.setting(Setting::Moved)?.is_some() {
-        let cause = "This store has been moved by `outgate migrate-store`. Name the new one with --database-url.";
+        let cause =
+            "This store has been moved by `outgate migrate-store`. Name the new one with --database-url.";
         return Err(OpenError::Refused(cause.into()));
     }
     let (storage, key) = (home.storage(), hex::encode(key.verifying_key()));
     match db.setting(Setting::Storage)? {
         Some(known) if known != storage => {
-            let cause = format!("This store's files are in {known}, not in {storage}. Correct --storage-url.");
+            let cause =
+                format!("This store's files are in {known}, not in {storage}. Correct --storage-url.");
             return Err(OpenError::Refused(cause));
         }
         _ => db.set(Setting::Storage, Some(storage))?,

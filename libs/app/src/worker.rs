@@ -61,7 +61,13 @@ impl App {
         }
     }
 
-    async fn keep_claiming(&self, slots: usize, tasks: &TaskTracker, stop: &CancellationToken, give_up: &CancellationToken) {
+    async fn keep_claiming(
+        &self,
+        slots: usize,
+        tasks: &TaskTracker,
+        stop: &CancellationToken,
+        give_up: &CancellationToken,
+    ) {
         let (slots, mut changes) = (Arc::new(Semaphore::new(slots)), self.engine.changes.subscribe());
         let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let worker = format!("{} process {}", machine.trim(), std::process::id()).trim_start().to_owned();

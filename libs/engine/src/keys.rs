@@ -17,7 +17,10 @@ pub fn generate() -> io::Result<Key> {
 /// There is at least one.
 pub fn read(path: &Path) -> io::Result<Vec<Key>> {
     let text = std::fs::read_to_string(path)?;
-    let keys = text.split_whitespace().map(|line| hex::decode(line).ok()?.try_into().ok()).collect::<Option<Vec<_>>>();
+    let keys = text
+        .split_whitespace()
+        .map(|line| hex::decode(line).ok()?.try_into().ok())
+        .collect::<Option<Vec<_>>>();
     keys.filter(|keys| !keys.is_empty()).ok_or_else(|| io::Error::other("a key is 64 hex digits"))
 }
 

@@ -46,9 +46,14 @@ impl Vault {
     pub fn keep(&self, db: &mut Db<'_>, connection: &Rid, name: &str, secret: &Secret) -> Result<()> {
         let (keys, wanted) = (keys::read(&self.0).unwrap_or_default(), db.setting(Setting::SecretsKey)?);
         let key = keys.iter().find(|key| wanted.as_ref().is_none_or(|wanted| *wanted == fingerprint(key)));
-        let cause = "This machine's secrets.key lacks the key that is in use. Ask the operator to copy it here.";
+        let cause =
+            "This machine's secrets.key lacks the key that is in use. Ask the operator to copy it here.";
         let sealed = key.and_then(|key| seal_with(key, &place(connection, name), secret));
-        Ok(db.put_secret(connection, name, &sealed.ok_or_else(|| Failure::refused("SecretNotSealed", cause))?)?)
+        Ok(db.put_secret(
+            connection,
+            name,
+            &sealed.ok_or_else(|| Failure::refused("SecretNotSealed", cause))?,
+        )?)
     }
 
     /// The key that the next rotation will use. It is added to the file unless one is waiting there.
@@ -121,7 +126,9 @@ impl Vault {
         let bytes = BASE64_STANDARD.decode(sealed).ok()?;
         let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
         let open = |key: Key| {
-            XChaCha20Poly1305::new(&key.into()).decrypt(&(*nonce).into(), Payload { msg, aad: place.as_bytes() }).ok()
+            XChaCha20Poly1305::new(&key.into())
+                .decrypt(&(*nonce).into(), Payload { msg, aad: place.as_bytes() })
+                .ok()
         };
         serde_json::from_slice(&keys::read(&self.0).ok()?.into_iter().find_map(open)?).ok()
     }

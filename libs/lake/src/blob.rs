@@ -53,7 +53,10 @@ impl Lake {
     /// `dir` holds only files on their way. It fails unless the bucket can be listed.
     pub fn open_bucket(dir: &Path, bucket: Arc<dyn OwnBucket>) -> Result<Lake> {
         let remote = Remote::new(bucket).and_then(|remote| remote.list("0".repeat(32)).map(|_| remote));
-        Ok(Lake { remote: Some(remote.map_err(LakeError::storage("reach its bucket"))?), ..Self::open_local(dir)? })
+        Ok(Lake {
+            remote: Some(remote.map_err(LakeError::storage("reach its bucket"))?),
+            ..Self::open_local(dir)?
+        })
     }
 
     /// The same lake, for writing blobs that can be deleted together. A name is for one use only.
@@ -90,7 +93,8 @@ impl Lake {
     /// Gives another lake the blob under the same name, unless it is no longer as it was written.
     pub async fn copy_to(&self, other: &Lake, blob: &Blob) -> Result<()> {
         let staging = other.scratch_dir().join(Uuid::new_v4().simple().to_string());
-        let mut writer = BlobWriter::new(staging, other.path(&blob.key)?, blob.key.clone(), other.remote.clone());
+        let mut writer =
+            BlobWriter::new(staging, other.path(&blob.key)?, blob.key.clone(), other.remote.clone());
         let mut chunks = self.read(blob, 0..blob.size);
         while let Some(chunk) = chunks.try_next().await? {
             writer.write(chunk).await?;
@@ -106,7 +110,11 @@ impl Lake {
                 for entry in fs::read_dir(self.root.join(format!("{shard:x}")))?.flatten() {
                     // It may have been deleted just now.
                     if let Ok(file) = entry.metadata() {
-                        found.push((entry.file_name().to_string_lossy().into_owned(), file.len(), file.modified()?));
+                        found.push((
+                            entry.file_name().to_string_lossy().into_owned(),
+                            file.len(),
+                            file.modified()?,
+                        ));
                     }
                 }
             }
@@ -114,7 +122,10 @@ impl Lake {
         };
         let found = self.remote.as_ref().map_or_else(local, |remote| remote.list(String::new()));
         let found = found.map_err(LakeError::storage("list its files"))?.into_iter();
-        Ok(found.filter(|(key, ..)| is_key(key)).map(|(key, size, written)| Listed { key, size, written }).collect())
+        Ok(found
+            .filter(|(key, ..)| is_key(key))
+            .map(|(key, size, written)| Listed { key, size, written })
+            .collect())
     }
 
     /// A private folder for temporary files. What a killed process leaves there is removed in time.

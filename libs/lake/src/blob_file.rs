@@ -67,14 +67,22 @@ pub(crate) struct BlobFile {
 
 impl BlobFile {
     pub fn new(source: Source, blob: &Blob, what: String) -> Self {
-        Self { source: Arc::new(source), what: what.into(), size: blob.size, crc32c: blob.crc32c, position: 0 }
+        Self {
+            source: Arc::new(source),
+            what: what.into(),
+            size: blob.size,
+            crc32c: blob.crc32c,
+            position: 0,
+        }
     }
 
     /// A file that has the bytes of this range.
     fn holding(&self, start: u64, length: usize) -> io::Result<&File> {
         match &*self.source {
             Source::Local(file) => Ok(file),
-            Source::Remote(remote) => remote.holding(start..self.size.min(start.saturating_add(length as u64))),
+            Source::Remote(remote) => {
+                remote.holding(start..self.size.min(start.saturating_add(length as u64)))
+            }
         }
     }
 

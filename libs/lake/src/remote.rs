@@ -50,14 +50,16 @@ struct Body(BlobFile);
 impl FileBody for Body {
     fn read(&self, range: Range<u64>) -> BoxStream<'static, outgate_connector::Result<Bytes>> {
         let file = self.0.clone();
-        let failed = |error: crate::LakeError| ConnectorError::new(ErrorKind::StorageFailed, error.to_string());
+        let failed =
+            |error: crate::LakeError| ConnectorError::new(ErrorKind::StorageFailed, error.to_string());
         chunks(move || Ok((file, range))).map_err(failed).boxed()
     }
 }
 
 impl Remote {
     pub fn new(bucket: Arc<dyn OwnBucket>) -> io::Result<Self> {
-        let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("lake-bucket").enable_all().build()?;
+        let runtime =
+            Builder::new_multi_thread().worker_threads(2).thread_name("lake-bucket").enable_all().build()?;
         // It serves for as long as the process does.
         Ok(Self { bucket, runtime: Box::leak(Box::new(runtime)).handle().clone() })
     }
@@ -75,7 +77,9 @@ impl Remote {
     pub fn keep(&self, blob: &Blob, from: &Path) -> io::Result<()> {
         let body = Arc::new(Body(BlobFile::new(Source::Local(File::open(from)?), blob, "a new file".into())));
         let Blob { key, size, sha256, crc32c } = blob.clone();
-        self.wait(|bucket| async move { bucket.keep(&OutgoingFile { key, size, sha256, crc32c, body }).await })
+        self.wait(
+            |bucket| async move { bucket.keep(&OutgoingFile { key, size, sha256, crc32c, body }).await },
+        )
     }
 
     pub fn discard(&self, key: String) -> io::Result<()> {
@@ -92,7 +96,12 @@ impl Remote {
     pub fn list(&self, prefix: String) -> io::Result<Vec<(String, u64, SystemTime)>> {
         self.wait(|bucket| async move {
             let found = bucket.list(&prefix, None);
-            found.map_ok(|it| (it.name, it.size_bytes, it.updated_time.map_or_else(SystemTime::now, Into::into))).try_collect().await
+            found
+                .map_ok(|it| {
+                    (it.name, it.size_bytes, it.updated_time.map_or_else(SystemTime::now, Into::into))
+                })
+                .try_collect()
+                .await
         })
     }
 }
@@ -137,7 +146,9 @@ impl Fetched {
                 self.file.get_or_init(|| file)
             }
         };
-        for block in (range.start / BLOCK_BYTES..range.end.div_ceil(BLOCK_BYTES)).filter(|_| !range.is_empty()) {
+        for block in
+            (range.start / BLOCK_BYTES..range.end.div_ceil(BLOCK_BYTES)).filter(|_| !range.is_empty())
+        {
             if !blocks.contains(&block) {
                 let start = block * BLOCK_BYTES;
                 file.write_all_at(&self.fetch(start..self.size.min(start + BLOCK_BYTES))?, start)?;

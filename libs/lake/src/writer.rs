@@ -67,7 +67,8 @@ impl BlobWriter {
     /// Nothing takes the blob's name unless it has the bytes that are expected.
     pub(crate) async fn finish_if_equal(mut self, expected: &Blob) -> Result<()> {
         let mut staged = self.settle().await?;
-        let staged = joined(spawn_blocking(move || staged.append(&self.buffer).map(drop).map(|()| staged))).await?;
+        let staged =
+            joined(spawn_blocking(move || staged.append(&self.buffer).map(drop).map(|()| staged))).await?;
         if hex::encode(staged.sha256.clone().finalize()) != expected.sha256 {
             return Err(LakeError::Corrupt { what: format!("blob {}", expected.key), check: "checksum" });
         }

@@ -48,7 +48,8 @@ impl Db<'_> {
     pub fn place_at(&mut self, on: &str, after: i64, time: DateTime) -> Result<Option<i64>> {
         use transactions::{body, branch, sequence, table};
         let since = table.filter(branch.eq(on).and(sequence.gt(after))).order(sequence);
-        let since = parse_numbered::<Transaction>(since.select((sequence.assume_not_null(), body)).load(self.conn))?;
+        let since =
+            parse_numbered::<Transaction>(since.select((sequence.assume_not_null(), body)).load(self.conn))?;
         Ok(since.iter().take_while(|(_, it)| it.closed_time <= Some(time)).last().map(|(place, _)| *place))
     }
 

@@ -26,13 +26,15 @@ struct Table {
 
 /// In the order that they were made, so that each follows those that it refers to.
 fn tables(of: &mut SqliteConnection) -> Result<Vec<Table>> {
-    let mut texts = |sql: &str| sql_query(sql).load::<Line>(of).map(|lines| lines.into_iter().map(|line| line.text));
+    let mut texts =
+        |sql: &str| sql_query(sql).load::<Line>(of).map(|lines| lines.into_iter().map(|line| line.text));
     let all = "SELECT name AS text FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB '__*' \
         AND name NOT GLOB 'sqlite_*' ORDER BY rowid";
     let mut tables = vec![];
     for name in texts(all)? {
         let columns = texts(&format!("SELECT name || ' ' || type AS text FROM pragma_table_info('{name}')"))?;
-        let columns = columns.filter_map(|text| text.split_once(' ').map(|(name, kind)| (name.into(), kind == "BLOB")));
+        let columns =
+            columns.filter_map(|text| text.split_once(' ').map(|(name, kind)| (name.into(), kind == "BLOB")));
         tables.push(Table { columns: columns.collect(), name });
     }
     Ok(tables)
@@ -65,7 +67,9 @@ impl Table {
         let (name, rows) = (&self.name, format!("[{}]", rows.join(",")));
         match to {
             Postgres(to) => {
-                let sql = format!("INSERT INTO {name} SELECT * FROM json_populate_recordset(NULL::{name}, $1::json)");
+                let sql = format!(
+                    "INSERT INTO {name} SELECT * FROM json_populate_recordset(NULL::{name}, $1::json)"
+                );
                 sql_query(sql).bind::<Text, _>(rows).execute(to)?
             }
             Sqlite(to) => {
@@ -133,6 +137,8 @@ impl Store {
 fn require_empty(db: &mut Db<'_>) -> Result<()> {
     match db.audit_head()? {
         (0, _) => Ok(()),
-        _ => Err(StoreError::Open("it is in use already. Name an empty database, or a new data directory".into())),
+        _ => Err(StoreError::Open(
+            "it is in use already. Name an empty database, or a new data directory".into(),
+        )),
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use chrono::Utc;
 use diesel::backend::Backend;
-use diesel::migration::MigrationSource;
 use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
+use diesel::migration::MigrationSource;
 use diesel::prelude::*;
 use diesel::r2d2::{self, ManageConnection, Pool, R2D2Connection};
 use diesel::sql_types::BigInt;
@@ -170,8 +170,12 @@ fn bring_up_to_date<B: Backend>(
 ) -> diesel::migration::Result<()> {
     let known = MigrationSource::<B>::migrations(&migrations)?;
     let applied = connection.applied_migrations()?;
-    if let Some(newer) = applied.iter().find(|version| known.iter().all(|it| it.name().version() != **version)) {
-        let cause = format!("a newer Outgate has given it the format {newer}. Run that version; nothing was changed.");
+    if let Some(newer) =
+        applied.iter().find(|version| known.iter().all(|it| it.name().version() != **version))
+    {
+        let cause = format!(
+            "a newer Outgate has given it the format {newer}. Run that version; nothing was changed."
+        );
         return Err(cause.into());
     }
     connection.run_pending_migrations(migrations).map(drop)

@@ -39,7 +39,8 @@ impl Db<'_> {
     /// A job whose lease has run out takes no room, so that it can be taken over.
     pub(crate) fn room(&mut self, unfinished: &[Job]) -> Result<Room> {
         let limits: Vec<(String, i64)> = table.load(self.conn)?;
-        let (mut room, now) = (Room(limits.into_iter().map(|(rid, limit)| (rid.into(), limit)).collect()), self.now()?);
+        let (mut room, now) =
+            (Room(limits.into_iter().map(|(rid, limit)| (rid.into(), limit)).collect()), self.now()?);
         for job in unfinished.iter().filter(|job| job.status == JobStatus::Running && job.due_time > now) {
             if !job.continuous && !room.0.is_empty() {
                 room.0.entry(self.connection_of(job)?).and_modify(|left| *left -= 1);

@@ -39,7 +39,12 @@ impl Db<'_> {
 }
 
 impl Store {
-    fn hear(&self, channel: Channel, mut go_on: impl FnMut() -> bool, heard: impl Fn(&str)) -> Result<Hearing> {
+    fn hear(
+        &self,
+        channel: Channel,
+        mut go_on: impl FnMut() -> bool,
+        heard: impl Fn(&str),
+    ) -> Result<Hearing> {
         let AnyConnection::Postgres(connection) = &mut *self.pool.get()? else {
             return Ok(Hearing::Impossible);
         };

@@ -12,7 +12,9 @@ const HEADER: HeaderName = HeaderName::from_static("x-request-id");
 
 /// A proxy's own id is kept, if it is plain enough for a log.
 fn id_of(request: &ServiceRequest) -> String {
-    let is_plain = |id: &&str| (1..=64).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+    let is_plain = |id: &&str| {
+        (1..=64).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
+    };
     let given = request.headers().get(HEADER).and_then(|value| value.to_str().ok()).filter(is_plain);
     given.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned)
 }

@@ -8,7 +8,12 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 from tests.support import Api, Server
 from tests.support.common import setting
 
-OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+OFFLINE = [
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 PATIENCE_MILLIS = 45_000
 
 

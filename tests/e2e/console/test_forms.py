@@ -14,10 +14,21 @@ def path_of(user, rid):
 
 def test_an_import_a_query_and_its_export_become_a_flow(visit, engineer, folder, connect, directory, sqlite):
     directory.write("people.csv", b"id,name\n007,Ada\n")
-    source, warehouse, home = connect(directory.configuration), connect(sqlite.configuration), path_of(engineer, folder)
+    source, warehouse, home = (
+        connect(directory.configuration),
+        connect(sqlite.configuration),
+        path_of(engineer, folder),
+    )
     page = visit(engineer)
     follow(page, "Imports", "New import")
-    fill(page, {"Name": "bring", "From the connection": path_of(engineer, source), "Into the dataset": f"{home}/people"})
+    fill(
+        page,
+        {
+            "Name": "bring",
+            "From the connection": path_of(engineer, source),
+            "Into the dataset": f"{home}/people",
+        },
+    )
     fill(page, {"Columns": "Give them as text", "Schema as text": "id:NUMBER"})
     press(page, "Preview")
     shows(page, "unknown type `NUMBER`")
@@ -34,10 +45,23 @@ def test_an_import_a_query_and_its_export_become_a_flow(visit, engineer, folder,
     press(page, "Show the first rows")
     expect(page.locator(".grid td")).to_have_text(["007", "Ada"])
     follow(page, "Query")
-    fill(page, {"Name": "shout", "SQL": "SELECT upper(nam) AS name\nFROM people", "Into the dataset": f"{home}/loud"})
+    fill(
+        page,
+        {
+            "Name": "shout",
+            "SQL": "SELECT upper(nam) AS name\nFROM people",
+            "Into the dataset": f"{home}/loud",
+        },
+    )
     press(page, "Preview")
     expect(page.get_by_role("alert")).to_contain_text("nam")
-    fill(page, {"SQL": "SELECT upper(name) AS name\nFROM people", "Then export the result to": path_of(engineer, warehouse)})
+    fill(
+        page,
+        {
+            "SQL": "SELECT upper(name) AS name\nFROM people",
+            "Then export the result to": path_of(engineer, warehouse),
+        },
+    )
     save(page, "Save query")
     fill(page, {"Table": "t"})
     save(page, "Save export")
@@ -54,7 +78,10 @@ def test_objects_are_changed_after_a_preview(visit, engineer, connect, bucket):
         bucket.write(name, name.encode())
     page, objects = visit(engineer), f"/connections/{connect(bucket.configuration)}/objects"
     for fields, after in [
-        ({"Change": "Copy the ticked objects", "Put before each name": "old/"}, {"a.txt", "b & c.txt", "old/b & c.txt"}),
+        (
+            {"Change": "Copy the ticked objects", "Put before each name": "old/"},
+            {"a.txt", "b & c.txt", "old/b & c.txt"},
+        ),
         ({"Change": "Delete the ticked objects"}, {"a.txt", "old/b & c.txt"}),
     ]:
         page.goto(objects)
@@ -69,16 +96,27 @@ def test_objects_are_changed_after_a_preview(visit, engineer, connect, bucket):
     page.goto(objects)
     with page.expect_download() as download:
         press(page.get_by_role("row", name="old/b"), "Download")
-    assert (download.value.suggested_filename, download.value.path().read_text()) == ("b & c.txt", "b & c.txt")
+    assert (download.value.suggested_filename, download.value.path().read_text()) == (
+        "b & c.txt",
+        "b & c.txt",
+    )
 
 
-def test_saving_an_untouched_form_changes_nothing(visit, engineer, folder, connect, bucket, postgres, gcs, sftp, bigquery):
+def test_saving_an_untouched_form_changes_nothing(
+    visit, engineer, folder, connect, bucket, postgres, gcs, sftp, bigquery
+):
     sasl = {"mechanism": "PLAIN", "username": "u", "password": {"type": "asPlaintextValue", "value": "p"}}
     kafka = Topic().configuration | {"tls": {}, "sasl": sasl, "allowedTopics": ["a", "b"]}
     places = [it.configuration for it in (bucket, postgres, gcs, sftp, bigquery)]
     connections = [connect(configuration) for configuration in (*places, kafka)]
     dataset, output = engineer.dataset(folder, {"a.parquet": ids(1)}), engineer.dataset(folder)
-    table = {"mode": "UPSERT", "keyColumns": ["id"], "batchSize": 7, "writeMethod": "BATCH_INSERT", "createTable": False}
+    table = {
+        "mode": "UPSERT",
+        "keyColumns": ["id"],
+        "batchSize": 7,
+        "writeMethod": "BATCH_INSERT",
+        "createTable": False,
+    }
     exports = [
         engineer.file_export(dataset, connections[0], prefix="x/", manifest=True, onExisting="FAIL"),
         engineer.table_export(dataset, connections[1], **table),
@@ -86,11 +124,20 @@ def test_saving_an_untouched_form_changes_nothing(visit, engineer, folder, conne
     ]
     nested = [{"name": "home", "type": "RECORD", "fields": [{"name": "city", "type": "STRING"}]}]
     imports = [
-        engineer.file_import(connections[0], output, "REPLACE", format="CSV", schema="id:INTEGER", header=False, delimiter="\t"),
+        engineer.file_import(
+            connections[0], output, "REPLACE", format="CSV", schema="id:INTEGER", header=False, delimiter="\t"
+        ),
         engineer.file_import(connections[0], output, format="JSON_LINES", schema=nested, incremental=False),
-        engineer.bigquery_import(connections[4], output, query="\nSELECT 1\n", udf=["CREATE TEMP FUNCTION f() AS (1)"]),
+        engineer.bigquery_import(
+            connections[4], output, query="\nSELECT 1\n", udf=["CREATE TEMP FUNCTION f() AS (1)"]
+        ),
     ]
-    query = {"displayName": unique("q"), "sql": "SELECT *\nFROM t", "inputs": {"t": dataset}, "outputDatasetRid": output}
+    query = {
+        "displayName": unique("q"),
+        "sql": "SELECT *\nFROM t",
+        "inputs": {"t": dataset},
+        "outputDatasetRid": output,
+    }
     query = engineer.post("queries", query | {"placement": "APPEND", "format": "CSV", "gzip": True})["rid"]
     nightly = {"type": "time", "cronExpression": "0 2 1 1 *", "timeZone": "Asia/Tokyo", "delaySeconds": 5}
     both = {"type": "and", "triggers": [nightly, {"type": "datasetUpdated", "datasetRid": dataset}]}
@@ -103,7 +150,12 @@ def test_saving_an_untouched_form_changes_nothing(visit, engineer, folder, conne
         ("imports", "imports", "Save import", imports),
         ("queries", "queries", "Save query", [query]),
         ("flows", "flows", "Save flow", [engineer.flow(query, *exports, archiveAfterRun=True)]),
-        ("schedules", "orchestration/schedules", "Save schedule", [engineer.schedule(query, it) for it in triggers]),
+        (
+            "schedules",
+            "orchestration/schedules",
+            "Save schedule",
+            [engineer.schedule(query, it) for it in triggers],
+        ),
     ]:
         for rid in rids:
             before = engineer.get(f"{route}/{rid}")
@@ -117,17 +169,25 @@ def test_a_stale_page_approves_no_other_address(visit, engineer, officer, folder
     connection = engineer.connection(folder, {"type": "directory", "path": unique("seen")})
     page, route = visit(officer), f"connectivity/connections/{connection}"
     page.goto(f"/connections/{connection}/settings")
-    engineer.put(route, {"displayName": "moved", "configuration": {"type": "directory", "path": unique("other")}})
+    engineer.put(
+        route, {"displayName": "moved", "configuration": {"type": "directory", "path": unique("other")}}
+    )
     press(page, "Enable exports")
     shows(page, "has changed since this page was loaded")
     assert not engineer.get(route)["exportSettings"]["exportsEnabled"]
 
 
-@pytest.mark.parametrize("second", [b'name="files"; filename=".."\r\n\r\nx\r\n--b--\r\n', b'name="files"; filename="cut"\r\n\r\nx'])
+@pytest.mark.parametrize(
+    "second", [b'name="files"; filename=".."\r\n\r\nx\r\n--b--\r\n', b'name="files"; filename="cut"\r\n\r\nx']
+)
 def test_an_upload_that_fails_commits_nothing_and_blocks_nothing(second, server, engineer, folder):
     reader, dataset = Reader(server.url, engineer), engineer.dataset(folder)
     start = b"--b\r\nContent-Disposition: form-data; "
-    parts = [f'name="_csrf"\r\n\r\n{reader.csrf()}', 'name="type"\r\n\r\nUPDATE', 'name="files"; filename="a"\r\n\r\nx']
+    parts = [
+        f'name="_csrf"\r\n\r\n{reader.csrf()}',
+        'name="type"\r\n\r\nUPDATE',
+        'name="files"; filename="a"\r\n\r\nx',
+    ]
     body = b"".join(start + part.encode() + b"\r\n" for part in parts) + start + second
     headers = {"Content-Type": "multipart/form-data; boundary=b"}
     assert reader.http.post(f"/datasets/{dataset}/upload", content=body, headers=headers).status_code == 400

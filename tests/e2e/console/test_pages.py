@@ -22,7 +22,10 @@ class World:
         admin.grant(ROOT, "everyone", "editor")
         admin.post("admin/groups", {"name": ODD, "description": ODD})
         admin.organization()
-        odd_marking, self.marking = admin.marking(self.insider, self.outsider, name=ODD), admin.marking(self.insider)
+        odd_marking, self.marking = (
+            admin.marking(self.insider, self.outsider, name=ODD),
+            admin.marking(self.insider),
+        )
         self.odd = self.furnish(ODD, ODD, odd_marking)
         self.guarded = self.furnish(*SECRETS, self.marking)
         # Anyone may see that this dataset exists, but its rows come from the guarded one.
@@ -35,12 +38,18 @@ class World:
         user, made = self.insider, {}
         folder = made["folders"] = user.folder(name=name)
         user.label(folder, marking)
-        dataset = made["datasets"] = user.dataset(folder, {f"{name}.parquet": parquet(**{name: [value]})}, f"{name} data")
+        dataset = made["datasets"] = user.dataset(
+            folder, {f"{name}.parquet": parquet(**{name: [value]})}, f"{name} data"
+        )
         directory = Directory(self.server.local_root)
         files = user.connection(folder, directory.configuration, f"{name} files")
-        tables = made["connections"] = user.connection(folder, Sqlite(self.server.local_root).configuration, f"{name} db")
+        tables = made["connections"] = user.connection(
+            folder, Sqlite(self.server.local_root).configuration, f"{name} db"
+        )
         user.post("requests", {"connectionRid": files, "labelId": marking, "reason": name})
-        export = made["exports"] = user.export(dataset, files, {"type": "file", "prefix": name}, f"{name} out")
+        export = made["exports"] = user.export(
+            dataset, files, {"type": "file", "prefix": name}, f"{name} out"
+        )
         user.run_denied(export)
         for connection in (files, tables):
             self.admin.approve(connection, marking)
@@ -52,7 +61,12 @@ class World:
         output = user.dataset(folder, name=f"{name} copy")
         made["imports"] = user.file_import(files, output, prefix=name)
         user.run_import(made["imports"])
-        query = {"displayName": f"{name} sql", "sql": "SELECT * FROM t", "inputs": {"t": dataset}, "placement": "REPLACE"}
+        query = {
+            "displayName": f"{name} sql",
+            "sql": "SELECT * FROM t",
+            "inputs": {"t": dataset},
+            "placement": "REPLACE",
+        }
         made["queries"] = user.post("queries", query | {"outputDatasetRid": output})["rid"]
         made["flows"] = user.flow(made["queries"], export, displayName=f"{name} flow")
         made["schedules"] = user.schedule(made["flows"], {"type": "time", "cronExpression": "0 2 1 1 *"})
@@ -72,7 +86,12 @@ def world(tmp_path_factory):
 
 def results(reader, made):
     """What the forms that show data answer."""
-    for area, action in [("datasets", "preview"), ("streams", "preview"), ("imports", "preview"), ("exports", "plan")]:
+    for area, action in [
+        ("datasets", "preview"),
+        ("streams", "preview"),
+        ("imports", "preview"),
+        ("exports", "plan"),
+    ]:
         yield reader.post(f"/{area}/{made[area]}/{action}")
     yield reader.post("/queries/preview", {"sql": "SELECT * FROM t", "inputs.t": made["datasets"]})
     yield reader.http.get("/suggestions")

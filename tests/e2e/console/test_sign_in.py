@@ -21,7 +21,9 @@ def is_signed_in(reader):
 
 def test_a_visit_ends_with_its_token_or_on_signing_out(server, admin, engineer):
     second = engineer.post(f"admin/users/{engineer.id}/tokens", {"name": "second"})
-    leaving, revoked, deleted = (Reader(server.url, it) for it in (engineer, server.api(second["token"]), engineer))
+    leaving, revoked, deleted = (
+        Reader(server.url, it) for it in (engineer, server.api(second["token"]), engineer)
+    )
     cookie = leaving.signing_in.headers.get_list("set-cookie")[0]
     assert "HttpOnly" in cookie and "SameSite=Lax" in cookie and engineer.token not in cookie
     with refused(401):
@@ -42,9 +44,14 @@ def test_a_form_needs_the_token_of_this_very_visit(server, engineer, folder):
     for csrf in ("", other.csrf()):
         for path in ("/folders", "/sign-out"):
             assert reader.http.post(path, data=form | {"_csrf": csrf}).status_code == 403
-        upload = reader.http.post(f"/datasets/{dataset}/upload", data={"_csrf": csrf, "type": "UPDATE"}, files={"files": b"x"})
+        upload = reader.http.post(
+            f"/datasets/{dataset}/upload", data={"_csrf": csrf, "type": "UPDATE"}, files={"files": b"x"}
+        )
         assert upload.status_code == 403
-        assert HTTP.post(f"{server.url}/sign-in", data={"token": engineer.token, "_csrf": csrf}).status_code == 403
+        assert (
+            HTTP.post(f"{server.url}/sign-in", data={"token": engineer.token, "_csrf": csrf}).status_code
+            == 403
+        )
     assert len(engineer.all(f"filesystem/folders/{folder}/children")) == 1
     assert reader.post("/folders", form).status_code == 303
     assert reader.post("/admin/users", {"username": "friend"}).status_code == 403
@@ -61,7 +68,14 @@ def test_behind_tls_cookies_are_secure(new_server):
 class Provider:
     def __init__(self):
         self.url = setting("OUTGATE_TEST_OIDC_ISSUER")
-        self.options = ["--oidc-issuer", self.url, "--oidc-client-id", "outgate", "--oidc-client-secret", "secret"]
+        self.options = [
+            "--oidc-issuer",
+            self.url,
+            "--oidc-client-id",
+            "outgate",
+            "--oidc-client-secret",
+            "secret",
+        ]
 
     def describe(self, subject, **claims):
         HTTP.put(f"{self.url}/users/{subject}", json=claims).raise_for_status()
@@ -70,8 +84,13 @@ class Provider:
         back = {"redirect_uri": "http://127.0.0.1/", "client_id": client}
         asked = back | {"response_type": "code", "scope": "openid profile email", "nonce": unique("nonce")}
         reply = HTTP.post(f"{self.url}/oauth2/authorize", params=asked, data={"sub": subject})
-        grant = {"grant_type": "authorization_code", "code": parse_qs(urlsplit(reply.headers["location"]).query)["code"][0]}
-        return HTTP.post(f"{self.url}/oauth2/token", data=back | grant, auth=(client, "secret")).json()["id_token"]
+        grant = {
+            "grant_type": "authorization_code",
+            "code": parse_qs(urlsplit(reply.headers["location"]).query)["code"][0],
+        }
+        return HTTP.post(f"{self.url}/oauth2/token", data=back | grant, auth=(client, "secret")).json()[
+            "id_token"
+        ]
 
 
 @pytest.fixture
@@ -126,7 +145,10 @@ def test_the_api_takes_the_providers_jwts_and_no_others(new_server, provider, st
     first = server.api(provider.jwt(subject))
     assert (first.username, members()) == ("ada@example.com", [first.id])
     provider.describe(subject, email="renamed@example.com", groups=[])
-    later = wait_for(lambda: claims(jwt := provider.jwt(subject))["iat"] > claims(first.token)["iat"] and jwt, "a later JWT")
+    later = wait_for(
+        lambda: claims(jwt := provider.jwt(subject))["iat"] > claims(first.token)["iat"] and jwt,
+        "a later JWT",
+    )
     assert (server.api(later).id, members()) == (first.id, [])
     first.get("exports")
     assert members() == []
@@ -149,7 +171,14 @@ def test_the_api_takes_the_providers_jwts_and_no_others(new_server, provider, st
 
 
 def test_an_issuer_in_clear_text_is_refused(tmp_path):
-    options = ["--listen", "127.0.0.1:0", "--oidc-issuer", "http://idp.example.com", "--oidc-client-id", "outgate"]
+    options = [
+        "--listen",
+        "127.0.0.1:0",
+        "--oidc-issuer",
+        "http://idp.example.com",
+        "--oidc-client-id",
+        "outgate",
+    ]
     assert "https://" in run_outgate("serve", *options, cwd=tmp_path, status=1).stderr
 
 

@@ -68,7 +68,13 @@ def test_an_export_from_an_empty_install_to_its_audit(new_server, visit, postgre
     follow(engineer, "Home", "Create the export")
     press(engineer, "carriers")
     press(engineer, "Show plan")
-    shows(engineer, "The gate would deny it", "The marking PII is not exportable", "Ask admin or officer", "character varying(2)")
+    shows(
+        engineer,
+        "The gate would deny it",
+        "The marking PII is not exportable",
+        "Ask admin or officer",
+        "character varying(2)",
+    )
     save(engineer, "Save export")
     save(engineer, "Run")
     shows(engineer, "Denied", "Exports are not enabled on the connection")

@@ -3,7 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tests.e2e.denials import Case, Scene, admin, automation, datasets, exports, filesystem, imports, oversight, queries, streams
+from tests.e2e.denials import (
+    Case,
+    Scene,
+    admin,
+    automation,
+    datasets,
+    exports,
+    filesystem,
+    imports,
+    oversight,
+    queries,
+    streams,
+)
 from tests.support import Server
 
 MODULES = [admin, automation, datasets, exports, filesystem, imports, oversight, queries, streams]

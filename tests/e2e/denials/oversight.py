@@ -3,7 +3,12 @@ from tests.e2e.denials import Case, Denied, Filtered, Public, Scene, SignedIn
 NOT_AUDITORS = ("owner", "officer")
 NOT_OFFICERS = ("viewer", "editor", "owner", "auditor")
 FEED = {"name": "log", "parentFolderRid": "{folder}", "markingId": "{asked}"}
-NEW_EXPORT = {"displayName": "new", "datasetRid": "{dataset}", "connectionRid": "{connection}", "config": {"type": "file"}}
+NEW_EXPORT = {
+    "displayName": "new",
+    "datasetRid": "{dataset}",
+    "connectionRid": "{connection}",
+    "config": {"type": "file"},
+}
 REQUEST = {"connectionRid": "{connection}", "labelId": "{asked}", "reason": "A test"}
 
 

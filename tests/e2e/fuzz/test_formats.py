@@ -15,7 +15,14 @@ from tests.support import ApiError, parquet
 from tests.support.streams import ARROW_STREAM, Stream, StreamExport, Topic, schema
 
 CSV = 'Report\n\nid,name,paid,day,at,ok\n1,"Ada, ""A""",1.50,2024-02-29,2024-01-01T09:00:00+09:00,true\n2,東京,-2e3,2024/3/1,,NA\n'
-ROW = {"id": 1, "name": "東京", "paid": 1.5, "at": "2024-01-01T00:00:00Z", "tags": ["a"], "home": {"rooms": [{"m2": 3}]}}
+ROW = {
+    "id": 1,
+    "name": "東京",
+    "paid": 1.5,
+    "at": "2024-01-01T00:00:00Z",
+    "tags": ["a"],
+    "home": {"rooms": [{"m2": 3}]},
+}
 COLUMNS = {
     "id": [1, None],
     "name": ["東京", ""],
@@ -30,8 +37,20 @@ FILES = {
     "a.csv.gz": gzip.compress(CSV.encode(), mtime=0),
     "a.parquet": parquet(**COLUMNS),
 }
-FIELDS = {"id": "long", "name": "string", "paid": {"type": "decimal", "precision": 3, "scale": 2}, "day": "date", "at": "timestamp"}
-PIECES = [*(bytes([byte]) for byte in b'\0\xff\x80\r\n\t"\\,;:.-+/*[]{}e0 '), "\ufeff".encode(), "é".encode(), b"9" * 40, b"\xff" * 8]
+FIELDS = {
+    "id": "long",
+    "name": "string",
+    "paid": {"type": "decimal", "precision": 3, "scale": 2},
+    "day": "date",
+    "at": "timestamp",
+}
+PIECES = [
+    *(bytes([byte]) for byte in b'\0\xff\x80\r\n\t"\\,;:.-+/*[]{}e0 '),
+    "\ufeff".encode(),
+    "é".encode(),
+    b"9" * 40,
+    b"\xff" * 8,
+]
 
 
 def damaged(good, cases):
@@ -92,26 +111,42 @@ def test_damaged_records_are_refused_or_reach_kafka(form, api):
     stream, table = Stream(api, folder, schema(FIELDS)), pyarrow.table(COLUMNS).select(list(FIELDS))
     with pyarrow.ipc.new_stream(sink, table.schema) as writer:
         writer.write(table)
-    records = json.dumps({"records": table.to_pylist()}, default=lambda it: getattr(it, "isoformat", it.__str__)())
+    records = json.dumps(
+        {"records": table.to_pylist()}, default=lambda it: getattr(it, "isoformat", it.__str__)()
+    )
     good = bytes(sink.getvalue()) if form == ARROW_STREAM else records.encode()
     route, headers = f"highScale/{stream.route}/publishRecords", {"Content-Type": form}
-    taken = [is_taken(api.call, "POST", route, {}, content=it, headers=headers) for it in [good, *damaged(good, 500)]]
+    taken = [
+        is_taken(api.call, "POST", route, {}, content=it, headers=headers)
+        for it in [good, *damaged(good, 500)]
+    ]
     assert (taken[0], False in taken) == (True, True)
     connection = api.connection(folder, topic.configuration)
     api.approve(connection)
     StreamExport(stream, connection, topic).drain()
-    assert len([message.json for message in topic.read()]) == len(stream.read(limit=10_000)) == sum(stream.end_offsets())
+    assert (
+        len([message.json for message in topic.read()])
+        == len(stream.read(limit=10_000))
+        == sum(stream.end_offsets())
+    )
 
 
 def test_damaged_cron_schemas_and_sql_are_taken_or_refused(api):
     folder = api.folder()
-    dataset, source = api.dataset(folder, {"a.parquet": FILES["a.parquet"]}), api.connection(folder, api.local)
+    dataset, source = (
+        api.dataset(folder, {"a.parquet": FILES["a.parquet"]}),
+        api.connection(folder, api.local),
+    )
     Path(api.local["path"], "a.jsonl").write_bytes(FILES["a.jsonl"])
     target = api.file_import(source, api.dataset(folder))
     uses = {
-        "*/15 2-4 1,L JAN-MAR MON#2": lambda text: api.schedule(target, {"type": "time", "cronExpression": text}),
+        "*/15 2-4 1,L JAN-MAR MON#2": lambda text: api.schedule(
+            target, {"type": "time", "cronExpression": text}
+        ),
         "id:INTEGER,name:STRING,paid:NUMERIC,at:TIMESTAMP,tags:STRING:REPEATED,home:RECORD<rooms:RECORD<m2:INTEGER>:REPEATED>": (
-            lambda text: api.post("imports/preview", {"connectionRid": source, "config": {"type": "files", "schema": text}})
+            lambda text: api.post(
+                "imports/preview", {"connectionRid": source, "config": {"type": "files", "schema": text}}
+            )
         ),
         "SELECT id / 2, upper(name), paid * 3 FROM t WHERE day > '2024-01-01' ORDER BY 1": (
             lambda text: api.post("queries/preview", {"sql": text, "inputs": {"t": dataset}})

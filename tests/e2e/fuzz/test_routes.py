@@ -18,7 +18,11 @@ from tests.support import ADMINISTRATOR, AUDITOR, ENROLLMENT, OFFICER
 # These store a generated address. They get a server on which nothing is run, so that none is contacted.
 STORE_ADDRESSES = {"POST /api/v2/connectivity/connections", "PUT /api/v2/connectivity/connections/{}"}
 SETTINGS = settings(
-    max_examples=4 * EFFORT, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+    max_examples=4 * EFFORT,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
 )
 
 
@@ -33,7 +37,10 @@ def requests_of(generated, valid, ids):
     yield sent["url"].removeprefix("http://outgate"), {"params": params, "json": body}
     path, valid_body = fill(valid.route, ids).split()[1], fill(getattr(valid, "body", None), ids)
     valid_params = fill(getattr(valid, "params", {}), ids)
-    valid_options = {"params": valid_params, "content" if isinstance(valid_body, bytes) else "json": valid_body}
+    valid_options = {
+        "params": valid_params,
+        "content" if isinstance(valid_body, bytes) else "json": valid_body,
+    }
     for name, value in params.items():
         yield path, valid_options | {"params": valid_params | {name: value}}
     if isinstance(body, dict) and isinstance(valid_body, dict):
@@ -81,7 +88,9 @@ def test_no_request_gives_a_server_error(stores_addresses, new_server, store):
                 faults[route] = (path, options, reply.text)
 
     # What takes a right or a resource away goes last.
-    for route in sorted(operations, key=lambda it: (bool(re.search("DELETE|remove", it)), "/users/" in it, -len(it))):
+    for route in sorted(
+        operations, key=lambda it: (bool(re.search("DELETE|remove", it)), "/users/" in it, -len(it))
+    ):
         if (route in STORE_ADDRESSES) == stores_addresses:
             for mode in schemathesis.GenerationMode:
                 exercise(operations[route], mode, send)

@@ -194,7 +194,11 @@ impl App {
         self.write(actor, op.with("jobLimit", request.job_limit), |s| {
             s.require(&rid, CONNECTION, Action::Edit)?;
             if request.job_limit == Some(0) {
-                return Err(invalid("InvalidJobLimit", "jobLimit must be 1 or more. Leave it out for no limit.").into());
+                return Err(invalid(
+                    "InvalidJobLimit",
+                    "jobLimit must be 1 or more. Leave it out for no limit.",
+                )
+                .into());
             }
             Ok(s.db.set_job_limit(&rid, request.job_limit)?)
         })

@@ -51,7 +51,8 @@ impl Session<'_, '_> {
     fn kept_view(&mut self, dataset: &Rid, end: &Rid) -> Result<View> {
         let view = self.view_at(dataset, end)?;
         if view.end < self.db.horizon(&view.branch)? {
-            let cause = "That view is old, and the operator's clean-up has let its files go. Use a later one.";
+            let cause =
+                "That view is old, and the operator's clean-up has let its files go. Use a later one.";
             return Err(not_found("ViewCleanedUp", cause).with("transactionRid", end).into());
         }
         Ok(view)

@@ -46,11 +46,14 @@ impl App {
         self.engine.store.write(|db| db.audit(Event::new("backUpStore", Category::DataLoad)))?;
         let copy = Store::open_sqlite(&folder.join(STORE))?;
         copy.copy_from(&self.engine.store, |_| Ok::<_, StoreError>(()))?;
-        [SECRETS_KEY, AUDIT_KEY].into_iter().try_for_each(|key| copy_private(key, &self.home.keys_dir(), folder))?;
+        [SECRETS_KEY, AUDIT_KEY]
+            .into_iter()
+            .try_for_each(|key| copy_private(key, &self.home.keys_dir(), folder))?;
         if self.home.data_dir.join(TOKEN_FILE).exists() {
             copy_private(TOKEN_FILE, &self.home.data_dir, folder)?;
         }
-        let copied = copy_files(&self.runtime, &copy, &self.engine.lake, &Lake::open_local(&folder.join("lake"))?)?;
+        let copied =
+            copy_files(&self.runtime, &copy, &self.engine.lake, &Lake::open_local(&folder.join("lake"))?)?;
         let summary = folder.join(SUMMARY);
         keys::write_private(&summary, &serde_json::json!(copied).to_string()).map_err(at(&summary))?;
         Ok(copied)
@@ -61,7 +64,8 @@ impl Home {
     /// Into an empty store, which comes up with every way out closed.
     pub fn restore(&self, folder: &Path, runtime: &Handle) -> Result<Copied, OpenError> {
         if !folder.join(SUMMARY).exists() {
-            let cause = format!("{} is not a finished backup: it has no {SUMMARY}. Name another.", folder.display());
+            let cause =
+                format!("{} is not a finished backup: it has no {SUMMARY}. Name another.", folder.display());
             return Err(OpenError::Refused(cause));
         }
         let (_alone, store, lake) = (self.hold_alone()?, self.open_store()?, self.open_lake()?);
@@ -97,14 +101,24 @@ fn close_up(db: &mut Db<'_>) -> Result<(), Error> {
     for connection in db.all_connections()? {
         if connection.exports_enabled || !connection.approvals.is_empty() {
             event = event.on(&connection.rid);
-            db.save_connection(&Connection { exports_enabled: false, enabled_by: None, approvals: vec![], ..connection })?;
+            db.save_connection(&Connection {
+                exports_enabled: false,
+                enabled_by: None,
+                approvals: vec![],
+                ..connection
+            })?;
         }
     }
     for mut stream in db.streams()? {
         hold_places(db, &stream)?;
         let old = db.stream_view(&stream.rid, stream.view)?;
         let next = StreamView::next(&stream, old.schema.clone(), old.partitions());
-        let view = StreamView { stream_type: old.stream_type, compressed: old.compressed, follows_restore: true, ..next };
+        let view = StreamView {
+            stream_type: old.stream_type,
+            compressed: old.compressed,
+            follows_restore: true,
+            ..next
+        };
         db.add_stream_view(&mut stream, &view)?;
     }
     for export in db.exports(None, None, "", i64::MAX)? {

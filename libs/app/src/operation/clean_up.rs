@@ -41,7 +41,10 @@ fn held_views(db: &mut Db<'_>) -> Result<Horizons, StoreError> {
     };
     for export in db.exports(None, None, "", i64::MAX)? {
         let (state, master) = (db.export_state(&export.rid)?, db.branch(&export.dataset_rid, MASTER)?);
-        let part_way = [state.unfinished.map(|load| load.view.end), state.stream.position.rows.map(|rows| rows.view_end)];
+        let part_way = [
+            state.unfinished.map(|load| load.view.end),
+            state.stream.position.rows.map(|rows| rows.view_end),
+        ];
         let oldest = part_way.into_iter().chain([state.position]).flatten().min();
         master.zip(oldest).into_iter().for_each(|(branch, end)| hold(&branch.id, end));
     }
@@ -62,7 +65,8 @@ impl CleanUp {
     fn plan(&self, db: &mut Db<'_>) -> Result<Plan, StoreError> {
         let now = db.now()?;
         // A job reads views, and writes files, that are no older than itself.
-        let busy_since = db.unfinished_jobs()?.iter().find(|job| !job.continuous).map_or(now, |job| job.created_time);
+        let busy_since =
+            db.unfinished_jobs()?.iter().find(|job| !job.continuous).map_or(now, |job| job.created_time);
         let (held, mut horizons) = (held_views(db)?, db.horizons()?);
         for branch in db.all_branches()? {
             let old = horizons.get(&branch.id).copied().unwrap_or(0);
@@ -85,8 +89,11 @@ impl App {
             true => store.read(|db| options.plan(db))?,
             false => store.write(|db| {
                 let (before, plan) = (db.horizons()?, options.plan(db)?);
-                let mut event = Event::new("cleanUp", Category::DataDelete).with("keepSeconds", options.keep.as_secs());
-                for (branch, place) in plan.horizons.iter().filter(|(branch, new)| before.get(*branch) != Some(new)) {
+                let mut event =
+                    Event::new("cleanUp", Category::DataDelete).with("keepSeconds", options.keep.as_secs());
+                for (branch, place) in
+                    plan.horizons.iter().filter(|(branch, new)| before.get(*branch) != Some(new))
+                {
                     db.set_horizon(branch, *place)?;
                 }
                 for open in &plan.abandoned {

@@ -34,7 +34,13 @@ pub struct Rotated {
     pub unreadable: u64,
 }
 
-fn copy_blobs(runtime: &Handle, blobs: &[Blob], from: &Lake, to: &Lake, events: i64) -> Result<Copied, LakeError> {
+fn copy_blobs(
+    runtime: &Handle,
+    blobs: &[Blob],
+    from: &Lake,
+    to: &Lake,
+    events: i64,
+) -> Result<Copied, LakeError> {
     let copies = stream::iter(blobs).map(|blob| from.copy_to(to, blob)).buffer_unordered(FILES_AT_ONCE);
     runtime.block_on(copies.try_collect::<()>())?;
     Ok(Copied { events, files: blobs.len() as u64, bytes: blobs.iter().map(|blob| blob.size).sum() })
@@ -53,7 +59,9 @@ impl App {
         let rotated = self.engine.store.write(|db| {
             let (resealed, unreadable) = vault.reseal(db, &key)?;
             let rotated = Rotated { resealed, unreadable };
-            db.audit(Event::new("rotateSecretsKey", Category::ManagementConnections).with("secrets", &rotated))?;
+            db.audit(
+                Event::new("rotateSecretsKey", Category::ManagementConnections).with("secrets", &rotated),
+            )?;
             Ok::<_, Error>(rotated)
         })?;
         vault.keep_only(key).map_err(at(&file))?;

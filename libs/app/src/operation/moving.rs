@@ -12,7 +12,8 @@ impl Home {
     /// no longer starts: two stores with the same exports would send twice.
     pub fn take_over(&self, runtime: &Handle) -> Result<Copied, OpenError> {
         if !self.data_dir.join(STORE_FILE).exists() || self.database_url.is_none() {
-            let cause = "Name the install to move with --data-dir, and an empty database with --database-url.";
+            let cause =
+                "Name the install to move with --data-dir, and an empty database with --database-url.";
             return Err(OpenError::Refused(cause.into()));
         }
         let (_alone, local) = (self.hold_alone()?, Home { database_url: None, bucket: None, ..self.clone() });
@@ -20,7 +21,8 @@ impl Home {
         new.require_empty()?;
         let (storage, blobs, events) = old.read(|db| {
             let (horizons, open) = (db.horizons()?, db.open_transactions()?);
-            let blobs = db.blobs(&horizons)?.needed.into_values().chain(db.staged_blobs(&open)?).collect::<Vec<_>>();
+            let blobs =
+                db.blobs(&horizons)?.needed.into_values().chain(db.staged_blobs(&open)?).collect::<Vec<_>>();
             Ok::<_, StoreError>((db.setting(Setting::Storage)?, blobs, db.audit_head()?.0))
         })?;
         let copied = match storage.as_deref().unwrap_or(local.storage()) {
@@ -28,7 +30,11 @@ impl Home {
             known if known == local.storage() => {
                 copy_blobs(runtime, &blobs, &local.open_lake()?, &self.open_lake()?, events)?
             }
-            known => return Err(OpenError::Refused(format!("Its files are in {known}. Name that with --storage-url."))),
+            known => {
+                return Err(OpenError::Refused(format!(
+                    "Its files are in {known}. Name that with --storage-url."
+                )));
+            }
         };
         // First, so that no crash leaves both in use. Running the command again goes on from here.
         old.write(|db| db.set(Setting::Moved, Some("yes")))?;

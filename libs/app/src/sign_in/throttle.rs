@@ -28,13 +28,20 @@ struct Seen {
 }
 
 impl Throttle {
-    pub fn attempt<T>(&self, from: Option<IpAddr>, secret: &str, check: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn attempt<T>(
+        &self,
+        from: Option<IpAddr>,
+        secret: &str,
+        check: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let Some(from) = from else { return check() };
         let (key, mut seen) = (hash(secret), self.0.lock());
         if seen.since.is_none_or(|since| since.elapsed() > WINDOW) || seen.failures.len() > MOST_REMEMBERED {
             (seen.since, seen.failures) = (Some(Instant::now()), HashMap::new());
         }
-        if !seen.accepted.contains(&key) && seen.failures.get(&from).is_some_and(|all| all.len() >= MOST_FAILURES) {
+        if !seen.accepted.contains(&key)
+            && seen.failures.get(&from).is_some_and(|all| all.len() >= MOST_FAILURES)
+        {
             let cause = format!("{MOST_FAILURES} sign-ins from this address have failed. Wait a minute.");
             return Err(ErrorBody::new(ErrorCode::TooManyRequests, "TooManyFailedSignIns", cause).into());
         }

@@ -32,15 +32,17 @@ impl OwnBucket for Bucket {
         let name = self.location.object_name(key)?;
         let (action, url) =
             (self.location.action("read", &name), self.location.object_url(&self.location.bucket, &name));
-        let request =
-            || self.api.request(Method::GET, &url).query(&[("alt", "media")]).header(RANGE, range_header(&range));
+        let request = || {
+            self.api.request(Method::GET, &url).query(&[("alt", "media")]).header(RANGE, range_header(&range))
+        };
         let reply = self.api.send_patiently(&action, request).await.map_err(|fault| fault.error)?;
         reply.bytes().await.map_err(|error| broken(&action, error).error)
     }
 
     async fn discard(&self, key: &str) -> Result<()> {
         let name = self.location.object_name(key)?;
-        let request = || self.api.request(Method::DELETE, self.location.object_url(&self.location.bucket, &name));
+        let request =
+            || self.api.request(Method::DELETE, self.location.object_url(&self.location.bucket, &name));
         match self.api.send_patiently(&self.location.action("remove", &name), request).await {
             Err(fault) if fault.status != Some(404) => Err(fault.error),
             _ => Ok(()),

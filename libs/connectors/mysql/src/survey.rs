@@ -65,8 +65,7 @@ fn rival_keys(name: &Name, table: &Table, target: &TableExport, schema: &Schema)
     let follows_data = |name: &String| schema.index_of(name).is_ok() || is_generated(name);
     let is_rival = |columns: &[Option<String>]| {
         let has_key = keys.iter().all(|key| columns.iter().flatten().any(|column| column == key));
-        !has_key
-            && columns.iter().any(|column| column.as_ref().is_none_or(follows_data))
+        !has_key && columns.iter().any(|column| column.as_ref().is_none_or(follows_data))
     };
     let problem = |index| {
         Problem::new(

@@ -58,7 +58,12 @@ impl Survey {
     }
 }
 
-async fn identity_problems(session: &Session, target: &TableExport, table: &Relation, schema: &Schema) -> Result<Vec<Problem>> {
+async fn identity_problems(
+    session: &Session,
+    target: &TableExport,
+    table: &Relation,
+    schema: &Schema,
+) -> Result<Vec<Problem>> {
     let keys = merge_keys(target);
     if keys.is_empty() {
         return Ok(Vec::new());

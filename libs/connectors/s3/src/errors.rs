@@ -15,7 +15,9 @@ const ANSWERED: &str = "the store answered";
 
 /// Whether an error of `explain` is an answer that S3 gives before it changes anything.
 pub fn was_turned_away(error: &ConnectorError) -> bool {
-    ["503 SlowDown", "409", "429"].iter().any(|answer| error.message.contains(&format!(": {ANSWERED} {answer}")))
+    ["503 SlowDown", "409", "429"]
+        .iter()
+        .any(|answer| error.message.contains(&format!(": {ANSWERED} {answer}")))
 }
 
 fn is_passing(error: &CredentialsError) -> bool {

@@ -38,9 +38,11 @@ impl OwnBucket for Bucket {
     async fn fetch(&self, key: &str, range: Range<u64>) -> Result<Bytes> {
         let key = self.location.object_key(key)?;
         let action = self.action("read", &key);
-        let request = self.clients.quick.get_object().bucket(self.name()).key(&key).range(range_header(&range));
+        let request =
+            self.clients.quick.get_object().bucket(self.name()).key(&key).range(range_header(&range));
         let body = request.send().await.map_err(|error| explain(&action, error))?.body.collect().await;
-        let broken = |error| ConnectorError::new(ErrorKind::Unreachable, format!("Could not {action}: {error}."));
+        let broken =
+            |error| ConnectorError::new(ErrorKind::Unreachable, format!("Could not {action}: {error}."));
         Ok(body.map_err(broken)?.into_bytes())
     }
 

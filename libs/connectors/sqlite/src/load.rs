@@ -64,8 +64,10 @@ impl Load {
             (true, _) => {}
         }
         let shape = catalog::find(&db, &target.table)?.map(|table| table.shape).unwrap_or_default();
-        let verb = if catalog::mentions_conflicts(&db, &target.table)? { "INSERT OR ABORT" } else { "INSERT" };
-        let writer = Writer { db: db.into(), target: target.clone(), columns: shape.targets(target, schema), verb };
+        let verb =
+            if catalog::mentions_conflicts(&db, &target.table)? { "INSERT OR ABORT" } else { "INSERT" };
+        let writer =
+            Writer { db: db.into(), target: target.clone(), columns: shape.targets(target, schema), verb };
         Ok(Self { writer: writer.into(), progress: Progress::default() })
     }
 

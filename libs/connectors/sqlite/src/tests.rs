@@ -148,8 +148,11 @@ async fn a_conflict_clause_of_the_table_loses_no_row() {
 #[tokio::test]
 async fn a_trigger_keeps_its_own_conflict_clause() {
     let store = File::at("w.db");
-    let trigger = "CREATE TRIGGER note AFTER INSERT ON t BEGIN INSERT OR IGNORE INTO seen VALUES (new.v); END";
-    store.sql(&format!("CREATE TABLE t (i integer, v text); CREATE TABLE seen (v text UNIQUE); {trigger}")).await;
+    let trigger =
+        "CREATE TRIGGER note AFTER INSERT ON t BEGIN INSERT OR IGNORE INTO seen VALUES (new.v); END";
+    store
+        .sql(&format!("CREATE TABLE t (i integer, v text); CREATE TABLE seen (v text UNIQUE); {trigger}"))
+        .await;
     Export::new(&store, FullAppend).load(&pairs(&[(1, "a"), (2, "a")])).await.unwrap();
     assert_eq!(store.contents().await, "1,a 2,a");
 }

@@ -271,8 +271,8 @@ fn add_labels(db: &mut Db<'_>, pass: &Pass, decision: &Decision) -> Result<()> {
 fn in_doubt(doubt: Doubt) -> Failure {
     let cause = match doubt {
         Doubt::Forgotten => {
-            "The export was cut off while it was sending, or restored from a backup, and Kafka no longer has its position: the group's offsets \
-             have expired or were deleted, or the topic was."
+            "The export was cut off while it was sending, or restored from a backup, and Kafka no longer has \
+             its position: the group's offsets have expired or were deleted, or the topic was."
         }
         Doubt::Unknown => {
             "Kafka holds a position that this store never reached: the store was restored from a backup, or a copy \

@@ -91,7 +91,9 @@ impl StreamProgress {
         let order = |position: &Position| (position.generation, position.commits);
         match held.filter(|held| order(held) >= order(stored)) {
             Some(held) if order(&held) == order(stored) => Ok(stored.clone()),
-            Some(held) if self.unsettled && !self.is_restored && held.generation == stored.generation => Ok(held),
+            Some(held) if self.unsettled && !self.is_restored && held.generation == stored.generation => {
+                Ok(held)
+            }
             Some(_) => Err(Doubt::Unknown),
             None if self.unsettled || (self.is_restored && stored.commits > 0) => Err(Doubt::Forgotten),
             None => Ok(stored.clone()),

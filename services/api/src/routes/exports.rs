@@ -31,7 +31,11 @@ pub(super) fn routes() -> Vec<Route> {
             App::update_export_settings,
             "Set what it may receive",
         ),
-        post("connectivity/connections/{rid}/updateJobLimit", App::update_job_limit, "Limit its jobs at once"),
+        post(
+            "connectivity/connections/{rid}/updateJobLimit",
+            App::update_job_limit,
+            "Limit its jobs at once",
+        ),
         post("connectivity/connections/{rid}/test", App::test_connection, "Try to reach it and sign in"),
         get("connectivity/connections/{rid}/explore", App::explore_connection, "List its tables or columns"),
         post("exports", App::create_export, "Create an export"),

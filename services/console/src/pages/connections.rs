@@ -50,7 +50,9 @@ pub(super) fn routes() -> Vec<Route> {
         post("/connections/{id}/test", |app, me, it| {
             part("connections/tested.html", json!({ "it": app.test_connection(me, it.rid())? }))
         }),
-        post("/connections/{id}/limit", |app, me, it| done(app.update_job_limit(me, it.rid(), it.body()?), "Limit saved.")),
+        post("/connections/{id}/limit", |app, me, it| {
+            done(app.update_job_limit(me, it.rid(), it.body()?), "Limit saved.")
+        }),
         post("/connections/{id}/allow/{tab}", allow),
     ]
 }

@@ -28,7 +28,10 @@ impl Logging {
     pub fn start(&self) -> Result<()> {
         let filter = EnvFilter::try_new(self.log_level.as_deref().unwrap_or("warn,outgate=info"));
         let filter = filter.map_err(|error| usage(format!("--log-level: {error}.")))?;
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
+        let log = tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_writer(io::stderr)
+            .log_internal_errors(false);
         match self.log_format {
             LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
             LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),

@@ -94,6 +94,10 @@ impl Running {
             () = interrupted => None,
             ended = self.tasks.join_next() => ended,
         };
+        tracing::info!(
+            "Stopping. Jobs have {} s to end, and then go back to the queue.",
+            self.drain.as_secs()
+        );
         self.stop().await?;
         if let Some(ended) = ended_early {
             ended??;
@@ -122,7 +126,8 @@ impl Running {
 }
 
 fn listen(options: Serve, data_dir: &Path, runtime: &Handle) -> Result<Listening> {
-    let Serve { listen: address, tls, worker: Worker { storage, workers, drain_seconds, .. }, sign_in } = options;
+    let Serve { listen: address, tls, worker: Worker { storage, workers, drain_seconds, .. }, sign_in } =
+        options;
     let tls = tls.load()?;
     let listener = TcpListener::bind(&address)
         .with_context(|| format!("Cannot listen on {address}; choose another address with --listen"))?;

@@ -65,7 +65,12 @@ pub struct Recover {
 }
 
 fn contents(Copied { events, files, bytes }: &Copied) -> String {
-    format!("{} and {} ({})", count(events.unsigned_abs(), "audit event"), count(*files, "file"), HumanBytes(*bytes))
+    format!(
+        "{} and {} ({})",
+        count(events.unsigned_abs(), "audit event"),
+        count(*files, "file"),
+        HumanBytes(*bytes)
+    )
 }
 
 impl Operation {
@@ -74,7 +79,10 @@ impl Operation {
             Self::Backup { dir, storage } => {
                 let copied = storage.open_existing(data_dir, runtime)?.back_up(&dir)?;
                 let text = format!("{} has the store, with {}.", dir.display(), contents(&copied));
-                out.done(&copied, text + " It holds all the data and the keys, so guard it as you do the server.")
+                out.done(
+                    &copied,
+                    text + " It holds all the data and the keys, so guard it as you do the server.",
+                )
             }
             Self::Restore { dir, location } => {
                 let copied = location.home(data_dir, runtime)?.restore(&dir, runtime)?;
@@ -102,12 +110,18 @@ impl Operation {
             }
             Self::SecretsKey(SecretsKey::Add(storage)) => {
                 storage.open_existing(data_dir, runtime)?.add_secrets_key()?;
-                out.done(&json!({}), "Copy secrets.key to every machine, then run: outgate secrets-key rotate")
+                out.done(
+                    &json!({}),
+                    "Copy secrets.key to every machine, then run: outgate secrets-key rotate",
+                )
             }
             Self::SecretsKey(SecretsKey::Rotate(storage)) => {
                 let rotated = storage.open_existing(data_dir, runtime)?.rotate_secrets_key()?;
                 if rotated.unreadable > 0 {
-                    warn(format!("warning: No key opened {}. Give those again.", count(rotated.unreadable, "secret")));
+                    warn(format!(
+                        "warning: No key opened {}. Give those again.",
+                        count(rotated.unreadable, "secret")
+                    ));
                 }
                 let text = format!("Sealed {} under a new key.", count(rotated.resealed, "secret"));
                 out.done(&rotated, text + " Copy secrets.key to any other machines, and take a new backup.")

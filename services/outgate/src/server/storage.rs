@@ -62,9 +62,11 @@ impl Location {
     fn bucket(&self, url: &str, runtime: &Handle) -> Result<Arc<dyn OwnBucket>> {
         let endpoint = self.storage_endpoint.clone();
         if let Some(place) = url.strip_prefix("gs://") {
-            let (bucket, prefix) = place.split_once('/').map_or((place, None), |(name, rest)| (name, Some(rest.into())));
+            let (bucket, prefix) =
+                place.split_once('/').map_or((place, None), |(name, rest)| (name, Some(rest.into())));
             let cloud_identity = Some(endpoint.is_none());
-            let config = GcsConfig { bucket: bucket.into(), prefix, endpoint, cloud_identity, ..GcsConfig::default() };
+            let config =
+                GcsConfig { bucket: bucket.into(), prefix, endpoint, cloud_identity, ..GcsConfig::default() };
             return runtime.block_on(async { Ok(outgate_gcs::open_own(&config)?) });
         }
         ensure!(url.starts_with("s3://"), usage("--storage-url starts with s3:// or gs://."));
@@ -80,8 +82,14 @@ impl Location {
 
     pub fn home(self, data_dir: &Path, runtime: &Handle) -> Result<Home> {
         let url = self.storage_url.as_deref().map(|url| url.trim_end_matches('/'));
-        let bucket = url.map(|url| self.bucket(url, runtime).map(|bucket| (url.to_owned(), bucket))).transpose()?;
-        Ok(Home { data_dir: data_dir.to_owned(), keys_dir: self.keys_dir, database_url: self.database_url, bucket })
+        let bucket =
+            url.map(|url| self.bucket(url, runtime).map(|bucket| (url.to_owned(), bucket))).transpose()?;
+        Ok(Home {
+            data_dir: data_dir.to_owned(),
+            keys_dir: self.keys_dir,
+            database_url: self.database_url,
+            bucket,
+        })
     }
 }
 
@@ -97,7 +105,8 @@ impl Storage {
         );
         let roots = LocalRoots::new(self.local_root, data_dir.to_owned())?;
         for (option, folder) in [("--policy-dir", &self.policy_dir), ("--keys-dir", &home.keys_dir)] {
-            let folder = folder.as_deref().and_then(|it| it.canonicalize().or_else(|_| std::path::absolute(it)).ok());
+            let folder =
+                folder.as_deref().and_then(|it| it.canonicalize().or_else(|_| std::path::absolute(it)).ok());
             ensure!(
                 folder.is_none_or(|folder| roots.confine(&folder).is_err()),
                 "The {option} lies under a local root, where an export could rewrite it. Move it elsewhere."

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rustls::ServerConfig;
+use rustls::crypto::ring;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -21,9 +22,13 @@ impl Tls {
     pub fn load(self) -> Result<Option<ServerConfig>> {
         let Some((certificate, key)) = self.tls_certificate.zip(self.tls_key) else { return Ok(None) };
         let chain = CertificateDer::pem_file_iter(&certificate).and_then(Iterator::collect);
-        let chain = chain.with_context(|| format!("Cannot read certificates from {}", certificate.display()))?;
-        let key = PrivateKeyDer::from_pem_file(&key).with_context(|| format!("Cannot read a key from {}", key.display()))?;
-        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key);
+        let chain =
+            chain.with_context(|| format!("Cannot read certificates from {}", certificate.display()))?;
+        let key = PrivateKeyDer::from_pem_file(&key)
+            .with_context(|| format!("Cannot read a key from {}", key.display()))?;
+        let builder = ServerConfig::builder_with_provider(ring::default_provider().into())
+            .with_safe_default_protocol_versions()?;
+        let config = builder.with_no_client_auth().with_single_cert(chain, key);
         Ok(Some(config.context("--tls-certificate and --tls-key are not a pair")?))
     }
 }
