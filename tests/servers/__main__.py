@@ -59,6 +59,7 @@ def main() -> int:
         if not arguments.no_servers:
             if not variables.get("OUTGATE_TEST_CHROMIUM"):
                 variables["OUTGATE_TEST_CHROMIUM"] = str(tools.debian("chromium", "chromium"))
+            tools.debian("jq", "jq")
             sandbox = Sandbox(cleanup)
             for name, start in SERVERS.items():
                 if not variables.get(name):

@@ -69,6 +69,30 @@ impl Operation {
     }
 }
 
+/// The plain schemas that `schema` is all of.
+fn parts<'a>(schema: &'a Value, named: &'a Value) -> Vec<&'a Value> {
+    match (schema["$ref"].as_str().and_then(|to| to.rsplit('/').next()), schema["allOf"].as_array()) {
+        (Some(name), _) => parts(&named[name], named),
+        (_, Some(all)) => all.iter().flat_map(|part| parts(part, named)).collect(),
+        _ => vec![schema],
+    }
+}
+
+/// An object that takes no other fields would refuse those of the rest of an `allOf`, such as its own `type`. So
+/// the parts become one object.
+fn join_closed_parts(schema: &mut Value, named: &Value) {
+    let parts = if schema["allOf"].is_array() { parts(schema, named) } else { vec![] };
+    if parts.iter().any(|part| part["additionalProperties"] == false) {
+        let properties =
+            Map::from_iter(parts.iter().filter_map(|it| it["properties"].as_object()).flat_map(Map::clone));
+        let required = Vec::from_iter(parts.iter().filter_map(|part| part["required"].as_array()).flatten());
+        *schema = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+    }
+    for variant in schema.get_mut("oneOf").and_then(Value::as_array_mut).into_iter().flatten() {
+        join_closed_parts(variant, named);
+    }
+}
+
 pub(crate) fn document(routes: &[Route]) -> Value {
     let (mut paths, mut schemas) = (json!({}), std::collections::BTreeMap::new());
     for route in routes {
@@ -86,6 +110,9 @@ pub(crate) fn document(routes: &[Route]) -> Value {
         paths[format!("{PREFIX}/{}", route.path)][route.method.as_str().to_lowercase()] = entry;
         schemas.extend(operation.schemas);
     }
+    let named = json!(schemas);
+    let mut schemas = named.as_object().cloned().unwrap_or_default();
+    schemas.values_mut().for_each(|schema| join_closed_parts(schema, &named));
     json!({
         "openapi": "3.1.0",
         "info": { "title": "Outgate", "version": env!("CARGO_PKG_VERSION"), "license": { "name": "Apache-2.0" } },

@@ -97,7 +97,7 @@ def test_a_damaged_file_is_imported_and_exported_or_refused(name, api, postgres)
     for number, content in enumerate(damaged(FILES[name], 30)):
         dataset, file = api.dataset(folder), f"{number}{name}"
         Path(api.local["path"], file).write_bytes(content)
-        status = outcome(api, api.post(f"imports/{api.file_import(source, dataset, glob=file)}/run")["rid"])
+        status = outcome(api, api.post(f"imports/{api.file_import(source, dataset, glob=file, format="AUTO")}/run")["rid"])
         outcomes.add(status)
         if status == "SUCCEEDED":
             is_taken(api.get, f"datasets/{dataset}/readTable", format="CSV")

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use rustls::ServerConfig;
-use rustls::crypto::ring;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -26,8 +26,8 @@ impl Tls {
             chain.with_context(|| format!("Cannot read certificates from {}", certificate.display()))?;
         let key = PrivateKeyDer::from_pem_file(&key)
             .with_context(|| format!("Cannot read a key from {}", key.display()))?;
-        let builder = ServerConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()?;
+        let provider = CryptoProvider::get_default().context("No TLS provider is installed")?.clone();
+        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let config = builder.with_no_client_auth().with_single_cert(chain, key);
         Ok(Some(config.context("--tls-certificate and --tls-key are not a pair")?))
     }
