@@ -27,7 +27,7 @@ def at(number: int) -> datetime:
 
 
 def fill(server: Server, events: int) -> None:
-    """Continues the chain in the stopped server's store. Whatever its length, 150 events are of one rare resource."""
+    """Continues the stopped server's chain. Whatever its length, 150 events are of one rare resource."""
     with closing(sqlite3.connect(server.data_dir / "outgate.db")) as store, store:
         [(last, previous)] = store.execute("SELECT audit_sequence, audit_hash FROM head")
         for sequence in range(last + 1, events + 1):
@@ -75,7 +75,7 @@ def searcher(source: Source, query: Json) -> Callable[[], float]:
 
 
 def peak_of_verifying(server: Server) -> float:
-    """In MiB. A child's own peak would count the memory of this process, so it is read while the child runs."""
+    """In MiB. A child's own peak would count the memory of this process, so it is read while it runs."""
     files = ["--log", "audit.jsonl", "--checkpoint", "checkpoint.json", "--public-key", "audit.pub"]
     server.cli("audit", "export", *files)
     log = server.folder / "audit.jsonl"

@@ -88,7 +88,7 @@ def workers(bench: Bench) -> Iterator[str]:
     warehouse.sql(f"CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS '{sleep}'")
     for n in tables:
         warehouse.sql(
-            f"CREATE TABLE t{n} (id bigint); CREATE TRIGGER slow BEFORE INSERT ON t{n} EXECUTE FUNCTION slow()"
+            f"CREATE TABLE t{n} (id bigint);CREATE TRIGGER slow BEFORE INSERT ON t{n} EXECUTE FUNCTION slow()"
         )
     configs = ({"type": "table", "table": f"t{n}", "mode": "FULL_APPEND"} for n in tables)
     exports = [source.export(dataset, warehouse.configuration, config) for config in configs]

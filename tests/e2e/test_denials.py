@@ -1,5 +1,6 @@
 """Every route refuses those whom it should. The cases are in `denials/`."""
 
+import importlib
 import re
 
 import pydantic

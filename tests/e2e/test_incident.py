@@ -14,8 +14,10 @@ from tests.support import AUDITOR, DATA, FLIGHTS, OFFICER, ROOT, refused, run_ou
 from tests.support.streams import Topic
 
 JOINS = {
-    "fleet": "SELECT f.carrier, p.tailnum, max(p.seats) AS seats FROM flights f JOIN planes p USING (tailnum) GROUP BY 1, 2",
-    "makers": "SELECT p.manufacturer, count(*) AS legs FROM flights f JOIN planes p USING (tailnum) GROUP BY 1",
+    "fleet": "SELECT f.carrier, p.tailnum, max(p.seats) AS seats "
+    "FROM flights f JOIN planes p USING (tailnum) GROUP BY 1, 2",
+    "makers": "SELECT p.manufacturer, count(*) AS legs "
+    "FROM flights f JOIN planes p USING (tailnum) GROUP BY 1",
 }
 PROOF = ("--checkpoint", "checkpoint.json", "--public-key", "audit.pub")
 

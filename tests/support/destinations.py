@@ -45,8 +45,8 @@ class Database(AbstractContextManager[Any]):
 
 
 class Postgres(Database):
-    def __init__(self, server: str | None = None) -> None:
-        self._server = server or setting("OUTGATE_TEST_POSTGRES_URL")
+    def __init__(self, server_url: str | None = None) -> None:
+        self._server = server_url or setting("OUTGATE_TEST_POSTGRES_URL")
         self.name = unique("outgate").replace("-", "_")
         self.url = urlsplit(self._server)._replace(path=f"/{self.name}").geturl()
         self.configuration = {"type": "postgres", "url": self.url}

@@ -1,5 +1,7 @@
 //! The audit chain, and its feeds.
 
+use std::collections::BTreeSet;
+
 use diesel::prelude::*;
 use outgate_gate::{DecisionLog, ExportFacts};
 use outgate_model::audit::{AuditFeed, Category, ChainedEvent, Event, Outcome};
@@ -30,7 +32,7 @@ impl Db<'_> {
             ))
             .execute(self.conn)?;
         let user = event.user.as_ref().map(|user| &user.id);
-        for tag in tags(user, &event.resources, &event.categories, Some(event.result)) {
+        for tag in BTreeSet::from_iter(tags(user, &event.resources, &event.categories, Some(event.result))) {
             let row = (audit_tags::tag.eq(tag), audit_tags::sequence.eq(sequence));
             diesel::insert_into(audit_tags::table).values(row).execute(self.conn)?;
         }

@@ -23,6 +23,9 @@ pub struct AuditQuery {
     pub newest_first: bool,
 }
 
+/// Far more than any real id has. A request can name any, and PostgreSQL indexes only a few kilobytes.
+const MOST_TAG_BYTES: usize = 1024;
+
 pub(crate) fn tags(
     user: Option<&PrincipalId>,
     resources: &[String],
@@ -33,6 +36,7 @@ pub(crate) fn tags(
     tags.extend(resources.iter().map(|resource| format!("resource:{resource}")));
     tags.extend(categories.iter().map(|category| format!("category:{category}")));
     tags.extend(result.map(|result| format!("result:{result}")));
+    tags.iter_mut().for_each(|tag| tag.truncate(tag.floor_char_boundary(MOST_TAG_BYTES)));
     tags
 }
 

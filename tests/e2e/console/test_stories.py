@@ -1,4 +1,4 @@
-"""Four people do their work with the browser alone. Only the tokens that they sign in with come another way."""
+"""Four people do their work with the browser alone. Only their tokens come another way."""
 
 import json
 

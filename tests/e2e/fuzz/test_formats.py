@@ -14,7 +14,10 @@ from tests.e2e.fuzz import EFFORT, SEED
 from tests.support import ApiError, parquet
 from tests.support.streams import ARROW_STREAM, Stream, StreamExport, Topic, schema
 
-CSV = 'Report\n\nid,name,paid,day,at,ok\n1,"Ada, ""A""",1.50,2024-02-29,2024-01-01T09:00:00+09:00,true\n2,東京,-2e3,2024/3/1,,NA\n'
+CSV = (
+    "Report\n\nid,name,paid,day,at,ok\n"
+    '1,"Ada, ""A""",1.50,2024-02-29,2024-01-01T09:00:00+09:00,true\n2,東京,-2e3,2024/3/1,,NA\n'
+)
 ROW = {
     "id": 1,
     "name": "東京",
@@ -97,7 +100,9 @@ def test_a_damaged_file_is_imported_and_exported_or_refused(name, api, postgres)
     for number, content in enumerate(damaged(FILES[name], 30)):
         dataset, file = api.dataset(folder), f"{number}{name}"
         Path(api.local["path"], file).write_bytes(content)
-        status = outcome(api, api.post(f"imports/{api.file_import(source, dataset, glob=file, format="AUTO")}/run")["rid"])
+        status = outcome(
+            api, api.post(f"imports/{api.file_import(source, dataset, glob=file, format='AUTO')}/run")["rid"]
+        )
         outcomes.add(status)
         if status == "SUCCEEDED":
             is_taken(api.get, f"datasets/{dataset}/readTable", format="CSV")
@@ -143,7 +148,8 @@ def test_damaged_cron_schemas_and_sql_are_taken_or_refused(api):
         "*/15 2-4 1,L JAN-MAR MON#2": lambda text: api.schedule(
             target, {"type": "time", "cronExpression": text}
         ),
-        "id:INTEGER,name:STRING,paid:NUMERIC,at:TIMESTAMP,tags:STRING:REPEATED,home:RECORD<rooms:RECORD<m2:INTEGER>:REPEATED>": (
+        "id:INTEGER,name:STRING,paid:NUMERIC,at:TIMESTAMP,tags:STRING:REPEATED,"
+        "home:RECORD<rooms:RECORD<m2:INTEGER>:REPEATED>": (
             lambda text: api.post(
                 "imports/preview", {"connectionRid": source, "config": {"type": "files", "schema": text}}
             )
@@ -154,4 +160,4 @@ def test_damaged_cron_schemas_and_sql_are_taken_or_refused(api):
     }
     for good, use in uses.items():
         use(good)
-        assert not all([is_taken(use, text.decode(errors="replace")) for text in damaged(good.encode(), 100)])
+        assert False in {is_taken(use, text.decode(errors="replace")) for text in damaged(good.encode(), 100)}
