@@ -51,7 +51,8 @@ def test_a_restore_has_everything_and_lets_nothing_out(stores, new_server, bucke
     assert "empty" in successor.operate("restore", server.folder / "backup", status=1).stderr
 
 
-def test_a_table_that_is_ahead_of_the_backup_is_not_loaded_twice(new_server, postgres):
+@pytest.mark.parametrize("was_queued", [False, True])
+def test_a_table_that_is_ahead_of_the_backup_is_not_loaded_twice(was_queued, new_server, postgres):
     server = new_server().start()
     admin = server.admin
     folder = admin.folder()
@@ -63,10 +64,18 @@ def test_a_table_that_is_ahead_of_the_backup_is_not_loaded_twice(new_server, pos
     export = admin.table_export(dataset, connection, mode="INCREMENTAL")
     admin.run(export)
     admin.commit(dataset, "APPEND", {"b.parquet": ids(2)})
+    server.restart("--workers", "0")
+    queued = admin.start(export) if was_queued else None
     server.operate("backup", "backup")
+    server.restart()
     admin.run(export)
 
-    admin = restored(server, new_server).admin
+    successor = new_server()
+    successor.operate("restore", server.folder / "backup")
+    admin = successor.start("--workers", "0").admin
+    if queued:
+        admin.post(f"orchestration/builds/{queued}/cancel")
+    successor.restart()
     admin.approve(connection)
     assert admin.run(export, "FAILED")["error"]["errorName"] == "ReceiptUnknown"
     admin.post(f"exports/{export}/reset", {"toCurrent": True})
@@ -124,3 +133,12 @@ def test_a_store_of_a_newer_version_is_refused_untouched(new_server):
         before = list(store.iterdump())
         assert "a newer Outgate" in server.operate("serve", "--listen", "127.0.0.1:0", status=1).stderr
         assert list(store.iterdump()) == before
+
+
+def test_an_empty_store_does_not_take_a_bucket_that_has_another_s_files(new_server, bucket):
+    server = new_server(storage=bucket.storage, env=bucket.env).start()
+    server.operate("backup", "backup")
+    server.admin.dataset(server.admin.folder(), {"a": b"a"})
+    other = new_server("postgres", storage=bucket.storage, env=bucket.env)
+    for command in (["restore", server.folder / "backup"], ["clean-up", "--yes"], ["worker"]):
+        assert "files of another" in other.operate(*command, status=1).stderr

@@ -88,6 +88,9 @@ def test_an_install_moves_with_its_files_secrets_positions_and_audit_chain(new_s
         (server.folder / "after.jsonl").read_bytes().startswith((server.folder / "before.jsonl").read_bytes())
     )
 
+    server.process.stop()
+    server.database_url = new_server("postgres").database_url
+    assert "moved already" in server.operate("migrate-store", status=1).stderr
     server.database_url, server.storage = None, []
     assert "has been moved" in server.operate("serve", "--listen", "127.0.0.1:0", status=1).stderr
 

@@ -129,6 +129,7 @@ def test_clean_up_keeps_what_a_view_a_branch_or_an_export_needs(new_server, stor
     sent = admin.commit(dataset, "SNAPSHOT", {"a.parquet": ids(3)})
     admin.run(export)
     admin.commit(dataset, "SNAPSHOT", {"a.parquet": ids(4)})
+    admin.post(f"exports/{export}/reset", {"toCurrent": True})
     unfinished = admin.begin(dataset, "APPEND")
     admin.upload(dataset, "b.parquet", ids(5), transactionRid=unfinished)
 

@@ -1,5 +1,6 @@
 //! Where an install keeps its store, its files and its keys.
 
+use std::collections::HashSet;
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use outgate_connector::own::OwnBucket;
 use outgate_lake::Lake;
+use outgate_model::dataset::Blob;
 use outgate_store::Store;
 
 use crate::OpenError;
@@ -39,6 +41,20 @@ impl Home {
 
     pub(crate) fn storage(&self) -> &str {
         self.bucket.as_ref().map_or("the data directory", |(url, _)| url)
+    }
+
+    /// For an empty store. Two must not share a place for files: the clean-up of each would remove the other's. A
+    /// copy that was cut off may have left some of `own`.
+    pub(crate) fn require_only(&self, lake: &Lake, own: &[Blob]) -> Result<(), OpenError> {
+        let own: HashSet<_> = own.iter().map(|blob| &blob.key).collect();
+        if lake.list()?.iter().all(|file| own.contains(&file.key)) {
+            return Ok(());
+        }
+        Err(OpenError::Refused(format!(
+            "The store is empty, but {} has the files of another. Correct --database-url, or give this one a place of \
+             its own with --storage-url or --data-dir.",
+            self.storage()
+        )))
     }
 
     fn lock_file(&self) -> Result<File, OpenError> {

@@ -67,6 +67,9 @@ impl App {
         let vault = Vault::open(secrets_key.clone()).map_err(at(&secrets_key))?;
         let audit_key = SigningKey::from_bytes(&keys::read_or_make(&audit_key).map_err(at(&audit_key))?[0]);
         let lake = home.open_lake()?;
+        if store.read(|db| db.resource(&Rid::root()))?.is_none() {
+            home.require_only(&lake, &[])?;
+        }
         let is_first_start = store.write(|db| {
             agree(db, &home, &audit_key, replaces_audit_key)?;
             set_up(db, &home.data_dir)

@@ -95,8 +95,6 @@ crate::records! {
         /// The fingerprints of the rows that were brought with that value, and then of those with null.
         pub seen: Blob,
         pub tie_count: u64,
-        /// The blob that `seen` took the place of. The next run deletes it.
-        pub replaced_key: Option<String>,
     }
 
     #[derive(Copy)]

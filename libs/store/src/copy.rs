@@ -137,8 +137,6 @@ impl Store {
 fn require_empty(db: &mut Db<'_>) -> Result<()> {
     match db.audit_head()? {
         (0, _) => Ok(()),
-        _ => Err(StoreError::Open(
-            "it is in use already. Name an empty database, or a new data directory".into(),
-        )),
+        _ => Err(StoreError::Open("it is not empty. Name an empty database, or a new data directory".into())),
     }
 }

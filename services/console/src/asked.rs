@@ -58,14 +58,26 @@ impl Asked {
 
     /// By its path, its id, or a name that only it has.
     pub fn resource(&self, text: &str) -> Result<Rid> {
+        let missing = || unusable(format!("Nothing that you may see is named {text}. Choose from the list."));
+        self.find(text)?.ok_or_else(missing)
+    }
+
+    pub fn find(&self, text: &str) -> Result<Option<Rid>> {
         if text.starts_with('/') {
-            return Ok(self.app.get_by_path(&self.actor, ByPath { path: text.to_owned() })?.rid);
+            return Ok(self
+                .app
+                .get_by_path(&self.actor, ByPath { path: text.to_owned() })
+                .ok()
+                .map(|it| it.rid));
+        }
+        // Before names, or else anyone could name a folder after an id and take its place.
+        if text.starts_with("ri.") {
+            return Ok(Some(text.into()));
         }
         let named = FindResources { kind: None, name: Some(text.to_owned()) };
         match &self.app.find_resources(&self.actor, named, Paging::default())?.data[..] {
-            [only] => Ok(only.rid.clone()),
-            [] if text.starts_with("ri.") => Ok(text.into()),
-            [] => Err(unusable(format!("Nothing that you may see is named {text}. Choose from the list."))),
+            [only] => Ok(Some(only.rid.clone())),
+            [] => Ok(None),
             _ => Err(unusable(format!("Several things are named {text}. Choose a path from the list."))),
         }
     }

@@ -150,12 +150,8 @@ impl Sieve {
         filter_record_batch(batch, &is_new.into()).map_err(arrow_failure)
     }
 
-    /// The cursor that follows `earlier`, unless this run has brought nothing.
-    pub async fn finish(
-        self,
-        lake: &Lake,
-        earlier: Option<&Cursor>,
-    ) -> Result<Option<(Cursor, PendingBlob)>> {
+    /// The next cursor, unless this run has brought nothing.
+    pub async fn finish(self, lake: &Lake) -> Result<Option<(Cursor, PendingBlob)>> {
         let Self { mut ties, mut nulls, earlier_ties, earlier_nulls, highest, is_timestamp, .. } = self;
         if ties.is_empty() && nulls.is_empty() && !self.has_too_many_ties {
             return Ok(None);
@@ -172,8 +168,7 @@ impl Sieve {
         }
         let (blob, highest) =
             (writer.finish_pending().await?, highest.map(|number| CursorValue { number, is_timestamp }));
-        let replaced_key = earlier.map(|earlier| earlier.seen.key.clone());
-        Ok(Some((Cursor { highest, seen: blob.blob().clone(), tie_count, replaced_key }, blob)))
+        Ok(Some((Cursor { highest, seen: blob.blob().clone(), tie_count }, blob)))
     }
 }
 

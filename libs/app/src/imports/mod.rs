@@ -51,8 +51,17 @@ impl Session<'_, '_> {
     }
 
     fn describe_import(&mut self, resource: Resource) -> Result<wire::Import> {
-        let Import { rid, connection_rid, dataset_rid, placement, config, edited_by, .. } =
+        let Import { rid, connection_rid, dataset_rid, placement, mut config, edited_by, .. } =
             self.import(&resource.rid)?;
+        // These name the dataset's columns, and can quote its values.
+        if self.if_visible(Some(dataset_rid.clone()))?.is_none() {
+            match &mut config {
+                ImportConfig::Files(it) => it.parsing.schema = None,
+                ImportConfig::Bigquery(it) => {
+                    (it.query, it.udf, it.incremental_column, it.time_column) = Default::default()
+                }
+            }
+        }
         Ok(wire::Import {
             rid,
             parent_folder_rid: folder_of(&resource),

@@ -143,9 +143,6 @@ impl Attempt {
         is_begun: &mut bool,
     ) -> Result<Harvest> {
         let (run, engine, cursor) = (&self.run, &self.run.engine, self.import.cursor.as_ref());
-        if let Some(key) = cursor.and_then(|cursor| cursor.replaced_key.as_ref()) {
-            self.lake.delete(key).await?;
-        }
         run.phase("check");
         let direct = BigqueryImport { gcs_bucket: None, ..config.clone() };
         let mut reading = Reading::new(engine, tables, config, cursor).await?;
@@ -163,7 +160,7 @@ impl Attempt {
         let (inputs, arrivals) = (self.note_inputs(&reading)?, arrivals?);
         table::check_fit(run, &self.lake, &self.import, &arrivals).await?;
         let cursor = match reading.sieve {
-            Some(sieve) => sieve.finish(&self.lake, cursor).await?,
+            Some(sieve) => sieve.finish(&self.lake).await?,
             None => None,
         };
         Ok(Harvest { inputs, arrivals, unchanged: vec![], cursor })

@@ -76,9 +76,11 @@ impl App {
             let (object, folder) = (existing(&*store, &name).await?, store.real_folder().await?);
             Ok::<_, Error>((store, object, Place::of(&connection.config, folder.as_deref())))
         })?;
-        if wanted.generation.is_some_and(|generation| generation != object.generation) {
-            let cause =
-                format!("The object {name} has another generation by now. Describe it again for that.");
+        // An entity tag has quotes, which a shell takes off.
+        if wanted.generation.is_some_and(|it| it.trim_matches('"') != object.generation.trim_matches('"')) {
+            let cause = format!(
+                "The object {name} has another generation by now. Get the object again, to see which."
+            );
             return Err(conflict("ObjectChanged", cause).with("name", name).into());
         }
         self.write(actor, op, |s| {

@@ -8,6 +8,7 @@ use outgate_engine::streams::hold_places;
 use outgate_lake::Lake;
 use outgate_model::audit::{Category, Event};
 use outgate_model::connection::Connection;
+use outgate_model::dataset::Blob;
 use outgate_model::stream::StreamView;
 use outgate_store::{Db, Setting, Store, StoreError};
 use tokio::runtime::Handle;
@@ -28,12 +29,15 @@ fn copy_private(name: &str, from: &Path, to: &Path) -> Result<(), OpenError> {
 }
 
 /// Open transactions' files are left out, since a restore aborts them.
-fn copy_files(runtime: &Handle, of: &Store, from: &Lake, to: &Lake) -> Result<Copied, OpenError> {
-    let (blobs, events) = of.read(|db| {
+fn files_and_events(of: &Store) -> Result<(Vec<Blob>, i64), StoreError> {
+    of.read(|db| {
         let horizons = db.horizons()?;
-        Ok::<_, StoreError>((db.blobs(&horizons)?, db.audit_head()?.0))
-    })?;
-    Ok(copy_blobs(runtime, &Vec::from_iter(blobs.needed.into_values()), from, to, events)?)
+        Ok((db.blobs(&horizons)?.needed.into_values().collect(), db.audit_head()?.0))
+    })
+}
+
+fn are_same_keys(one: &Path, other: &Path) -> bool {
+    keys::read(one).ok() == keys::read(other).ok()
 }
 
 impl App {
@@ -44,16 +48,21 @@ impl App {
         }
         make_private_folder(folder)?;
         self.engine.store.write(|db| db.audit(Event::new("backUpStore", Category::DataLoad)))?;
-        let copy = Store::open_sqlite(&folder.join(STORE))?;
-        copy.copy_from(&self.engine.store, |_| Ok::<_, StoreError>(()))?;
         [SECRETS_KEY, AUDIT_KEY]
             .into_iter()
             .try_for_each(|key| copy_private(key, &self.home.keys_dir(), folder))?;
+        let copy = Store::open_sqlite(&folder.join(STORE))?;
+        copy.copy_from(&self.engine.store, |_| Ok::<_, StoreError>(()))?;
+        if !are_same_keys(&self.home.keys_dir().join(SECRETS_KEY), &folder.join(SECRETS_KEY)) {
+            return Err(OpenError::Refused(
+                "The secrets key changed meanwhile. Back up again, into a new folder.".into(),
+            ));
+        }
         if self.home.data_dir.join(TOKEN_FILE).exists() {
             copy_private(TOKEN_FILE, &self.home.data_dir, folder)?;
         }
-        let copied =
-            copy_files(&self.runtime, &copy, &self.engine.lake, &Lake::open_local(&folder.join("lake"))?)?;
+        let ((blobs, events), lake) = (files_and_events(&copy)?, Lake::open_local(&folder.join("lake"))?);
+        let copied = copy_blobs(&self.runtime, &blobs, &self.engine.lake, &lake, events)?;
         let summary = folder.join(SUMMARY);
         keys::write_private(&summary, &serde_json::json!(copied).to_string()).map_err(at(&summary))?;
         Ok(copied)
@@ -74,7 +83,7 @@ impl Home {
             let present = self.keys_dir().join(key);
             if !present.exists() {
                 copy_private(key, folder, &self.keys_dir())?;
-            } else if keys::read(&present).ok() != keys::read(&folder.join(key)).ok() {
+            } else if !are_same_keys(&present, &folder.join(key)) {
                 let cause = format!("{} is not the backup's key. Move it away first.", present.display());
                 return Err(OpenError::Refused(cause));
             }
@@ -83,7 +92,9 @@ impl Home {
         let scratch = tempfile::tempdir_in(lake.scratch_dir()).map_err(at(&self.data_dir))?;
         fs::copy(folder.join(STORE), scratch.path().join(STORE)).map_err(at(&folder.join(STORE)))?;
         let backup = Store::open_sqlite(&scratch.path().join(STORE))?;
-        let copied = copy_files(runtime, &backup, &Lake::open_local(&folder.join("lake"))?, &lake)?;
+        let (blobs, events) = files_and_events(&backup)?;
+        self.require_only(&lake, &blobs)?;
+        let copied = copy_blobs(runtime, &blobs, &Lake::open_local(&folder.join("lake"))?, &lake, events)?;
         if folder.join(TOKEN_FILE).exists() {
             copy_private(TOKEN_FILE, folder, &self.data_dir)?;
         }

@@ -6,7 +6,8 @@ use outgate_model::DateTime;
 use outgate_model::audit::{Category, Event};
 use outgate_model::build::JobStatus;
 use outgate_model::dataset::{MASTER, Transaction};
-use outgate_store::{Db, Horizons, StoreError};
+use outgate_model::delivery::DeliveryStatus;
+use outgate_store::{Db, DeliveryQuery, Horizons, StoreError};
 
 use crate::{App, OpenError};
 
@@ -47,11 +48,22 @@ fn held_views(db: &mut Db<'_>) -> Result<Horizons, StoreError> {
         ];
         let oldest = part_way.into_iter().chain([state.position]).flatten().min();
         master.zip(oldest).into_iter().for_each(|(branch, end)| hold(&branch.id, end));
+        // A verification reads the view of the last whole delivery, which a reset does not change.
+        let (query, mut before) = (DeliveryQuery { export: Some(&export.rid), connection: None }, i64::MAX);
+        while let Some((number, sent)) = db.deliveries(query, before, 1)?.pop() {
+            sent.view.iter().for_each(|view| hold(&view.branch, view.end));
+            if sent.status == DeliveryStatus::Delivered {
+                break;
+            }
+            before = number;
+        }
     }
     for connection in db.all_connections()? {
         for (_, change) in db.changes(&connection.rid, i64::MAX, i64::MAX)? {
             let job = change.job_rid.map(|rid| db.job(&rid)).transpose()?.flatten();
-            let view = change.view.filter(|_| job.is_none_or(|job| job.status != JobStatus::Succeeded));
+            let may_run = job.is_none_or(|job| job.status != JobStatus::Succeeded)
+                || db.items(&change.rid)?.iter().any(|stored| stored.item.can_be_resent());
+            let view = change.view.filter(|_| may_run);
             view.iter().for_each(|view| hold(&view.branch, view.end));
         }
     }

@@ -7,6 +7,8 @@ use tokio::runtime::Handle;
 use super::{Copied, copy_blobs};
 use crate::{Home, OpenError, STORE_FILE};
 
+const DONE: &str = "done";
+
 impl Home {
     /// Fills this home from the one-machine install in its data directory. That is left as it was, except that it
     /// no longer starts: two stores with the same exports would send twice.
@@ -19,6 +21,11 @@ impl Home {
         let (_alone, local) = (self.hold_alone()?, Home { database_url: None, bucket: None, ..self.clone() });
         let (old, new) = (local.open_store()?, self.open_store()?);
         new.require_empty()?;
+        if old.read(|db| db.setting(Setting::Moved))?.as_deref() == Some(DONE) {
+            let cause =
+                "This store has been moved already, and is out of date. To move again, back up and restore.";
+            return Err(OpenError::Refused(cause.into()));
+        }
         let (storage, blobs, events) = old.read(|db| {
             let (horizons, open) = (db.horizons()?, db.open_transactions()?);
             let blobs =
@@ -28,7 +35,9 @@ impl Home {
         let copied = match storage.as_deref().unwrap_or(local.storage()) {
             known if known == self.storage() => Copied { events, files: 0, bytes: 0 },
             known if known == local.storage() => {
-                copy_blobs(runtime, &blobs, &local.open_lake()?, &self.open_lake()?, events)?
+                let lake = self.open_lake()?;
+                self.require_only(&lake, &blobs)?;
+                copy_blobs(runtime, &blobs, &local.open_lake()?, &lake, events)?
             }
             known => {
                 return Err(OpenError::Refused(format!(
@@ -37,12 +46,13 @@ impl Home {
             }
         };
         // First, so that no crash leaves both in use. Running the command again goes on from here.
-        old.write(|db| db.set(Setting::Moved, Some("yes")))?;
+        old.write(|db| db.set(Setting::Moved, Some("begun")))?;
         new.copy_from(&old, |db| {
             db.set(Setting::Moved, None)?;
             db.set(Setting::Storage, Some(self.storage()))?;
             db.audit(Event::new("migrateStore", Category::MetaDataUpdate).with("storage", self.storage()))
         })?;
+        old.write(|db| db.set(Setting::Moved, Some(DONE)))?;
         Ok(copied)
     }
 }

@@ -1,7 +1,7 @@
 //! Reconciles what the store remembers with the receipts beside the table.
 
 use outgate_connector::tables::{Receipt, ReceiptSwap};
-use outgate_model::build::{Counts, Job};
+use outgate_model::build::{Counts, Job, Task};
 use outgate_model::dataset::View;
 use outgate_model::delivery::DeliveryStatus;
 use outgate_model::error::Problem;
@@ -36,6 +36,13 @@ fn loads_whole(job: &Job) -> bool {
     matches!(&job.record.config, Some(ExportConfig::Table(config)) if config.parallelism.unwrap_or(1) <= 1)
 }
 
+/// A run records its delivery before it sends. One without had not begun when the store was backed up, so the store
+/// does not know what it sent.
+fn writer_of(db: &mut Db<'_>, receipt: &Receipt) -> Result<Option<Job>> {
+    let has_begun = db.delivery(&receipt.job)?.is_some();
+    Ok(db.job(&receipt.job)?.filter(|job| has_begun || job.task != Task::Run))
+}
+
 impl Ledger {
     pub fn unread(pinned: &Pinned) -> Self {
         let mut state = pinned.state.clone();
@@ -57,7 +64,7 @@ impl Ledger {
             let (own, others): (Vec<_>, _) =
                 receipts.into_iter().partition(|receipt| receipt.export == pinned.export.rid);
             let last = own.iter().find(|receipt| receipt.part == 0);
-            let writer = last.map(|receipt| db.job(&receipt.job)).transpose()?.flatten();
+            let writer = last.map(|receipt| writer_of(db, receipt)).transpose()?.flatten();
             // The same database under a new address.
             let is_ours =
                 |last: &Receipt| writer.is_some() && last.generation >= pinned.state.target_generation;

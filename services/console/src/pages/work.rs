@@ -128,9 +128,9 @@ fn with_output<T: DeserializeOwned>(it: &Asked, field: &str) -> Result<T> {
     let mut form = it.json()?;
     form[field] = output.into();
     typed::<T>(form.clone())?;
-    form[field] = match it.resource(output) {
-        Ok(rid) => json!(rid),
-        Err(_) => {
+    form[field] = match it.find(output)? {
+        Some(rid) => json!(rid),
+        None => {
             let (folder, name) = output.rsplit_once('/').unwrap_or(("", output));
             let parent_folder_rid = it.app.get_by_path(&it.actor, ByPath { path: format!("{folder}/") })?.rid;
             json!(

@@ -184,7 +184,9 @@ resources! {
 
     pub struct Schedule {
         pub description: Option<String>,
+        #[serde(default)]
         pub run: Vec<String>,
+        #[serde(default)]
         pub verify: Vec<String>,
         pub trigger: Option<When>,
         pub retries: Option<u32>,

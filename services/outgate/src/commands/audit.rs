@@ -208,7 +208,7 @@ impl ExportLog {
                 .with_context(|| cannot_write(path))?;
         }
         let Some(path) = &self.log else { return Ok(()) };
-        out.done(&checkpoint, format_args!("Wrote the audit log to {}.", path.display()))
+        out.done(&checkpoint, format_args!("Wrote the events to {}.", path.display()))
     }
 }
 

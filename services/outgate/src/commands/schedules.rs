@@ -59,7 +59,7 @@ const TRIGGERS: &str = "Triggers (any one fires it; with none, it runs by hand)"
 #[derive(Args)]
 pub struct Save {
     name: String,
-    /// An export, query or flow that it starts; repeatable
+    /// An export, import, query or flow that it starts; repeatable
     #[arg(long, value_name = "NAME")]
     run: Vec<String>,
     /// An export that it verifies; repeatable
@@ -75,7 +75,7 @@ pub struct Save {
     #[arg(long)]
     abort_on_failure: Option<bool>,
 
-    /// Five fields (minute, hour, day, month, weekday), or @hourly, @daily or @monthly
+    /// Five fields (minute, hour, day, month, weekday), or @hourly, @daily, @weekly, @monthly or @yearly
     #[arg(long, value_name = "EXPRESSION", help_heading = TRIGGERS)]
     cron: Option<String>,
     /// The zone of --cron, such as Asia/Tokyo; UTC by default
@@ -90,7 +90,7 @@ pub struct Save {
     /// Fires when a transaction commits on this dataset, or on any in this folder; repeatable
     #[arg(long, value_name = "NAME", help_heading = TRIGGERS)]
     on_update: Vec<String>,
-    /// Fires when this export, query, flow or schedule succeeds; repeatable
+    /// Fires when this export, import, query, flow or schedule succeeds; repeatable
     #[arg(long, value_name = "NAME", help_heading = TRIGGERS)]
     on_success: Vec<String>,
     /// Fires only when all of the triggers hold
@@ -224,7 +224,7 @@ fn announce(api: &Client, out: Printer, verb: &str, schedule: &Schedule) -> Resu
     let next = match next_times(schedule).first() {
         _ if schedule.paused => String::new(),
         Some(time) => format!(" Its next time is {time}."),
-        None => format!(" It runs: {}.", describe(schedule.trigger.as_ref(), &|id| api.name_of(id))),
+        None => format!(" Its trigger: {}.", describe(schedule.trigger.as_ref(), &|id| api.name_of(id))),
     };
     out.done(schedule, format_args!("{verb} the schedule {}.{next}", api.name_of(schedule.rid.as_str())))
 }

@@ -81,7 +81,7 @@ impl Operation {
                 let text = format!("{} has the store, with {}.", dir.display(), contents(&copied));
                 out.done(
                     &copied,
-                    text + " It holds all the data and the keys, so guard it as you do the server.",
+                    text + " It holds every dataset and the keys, so guard it as you do the server.",
                 )
             }
             Self::Restore { dir, location } => {
@@ -118,10 +118,9 @@ impl Operation {
             Self::SecretsKey(SecretsKey::Rotate(storage)) => {
                 let rotated = storage.open_existing(data_dir, runtime)?.rotate_secrets_key()?;
                 if rotated.unreadable > 0 {
-                    warn(format!(
-                        "warning: No key opened {}. Give those again.",
-                        count(rotated.unreadable, "secret")
-                    ));
+                    let remedy = "If another machine's secrets.key opens them, add its lines to this one and rotate \
+                        again, before you copy anything. Otherwise give those secrets again.";
+                    warn(format!("warning: No key opened {}. {remedy}", count(rotated.unreadable, "secret")));
                 }
                 let text = format!("Sealed {} under a new key.", count(rotated.resealed, "secret"));
                 out.done(&rotated, text + " Copy secrets.key to any other machines, and take a new backup.")
