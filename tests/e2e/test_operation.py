@@ -113,7 +113,7 @@ def test_after_a_rotation_secrets_open_and_the_old_key_opens_none(new_server, st
     assert admin.post(route) == working
     key.write_text(old)
     server.restart()
-    assert "SecretUnusable" in admin.send("POST", route).text
+    assert "sealed under another key" in admin.post(route)["problem"]["description"]
 
 
 def test_clean_up_keeps_what_a_view_a_branch_or_an_export_needs(new_server, store, postgres):

@@ -38,4 +38,6 @@ fn signal_self(signal: &str) {
     if let Err(error) = Command::new("sh").args(["-c", &format!("kill -{signal} $PPID")]).status() {
         tracing::error!(%error, "A failpoint could not send its signal");
     }
+    // On a busy machine the signal takes hold a moment later, and nothing may go on until it has.
+    std::thread::sleep(Duration::from_millis(300));
 }

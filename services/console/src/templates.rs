@@ -52,8 +52,8 @@ fn time(text: &str) -> DateTime {
 fn span(millis: i64) -> String {
     match millis.max(0) {
         short @ ..1000 => format!("{short} ms"),
-        ..60_000 => format!("{:.1} s", millis as f64 / 1000.0),
-        ..3_600_000 => format!("{} min {} s", millis / 60_000, millis / 1000 % 60),
+        1000..60_000 => format!("{:.1} s", millis as f64 / 1000.0),
+        60_000..3_600_000 => format!("{} min {} s", millis / 60_000, millis / 1000 % 60),
         _ => format!("{} h {} min", millis / 3_600_000, millis / 60_000 % 60),
     }
 }
