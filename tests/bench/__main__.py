@@ -4,14 +4,16 @@ import argparse
 import sys
 import time
 import traceback
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.bench import audit, bigquery, files, gate, imports, service, streams, tables
 from tests.bench.harness import Bench
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[Bench], Iterable[str]]] = {
     "postgres": tables.speed,
     "postgres-memory": tables.memory,
     "large-files": files.large,
@@ -25,7 +27,8 @@ BENCHMARKS = {
     "gate": gate.decision,
     "audit": audit.search_and_verify,
     "api": service.api_load,
-    "workers": service.workers,
+    "workers": partial(service.workers, jobs=8, job_seconds=2),
+    "workers-short": partial(service.workers, jobs=24, job_seconds=0.5),
     "console": service.console_lists,
 }
 

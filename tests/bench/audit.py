@@ -33,7 +33,7 @@ def fill(server: Server, events: int) -> None:
         for sequence in range(last + 1, events + 1):
             user, category = f"user-{sequence % USERS}", CATEGORIES[sequence % 7 % len(CATEGORIES)]
             resource = "rare" if sequence % (events // RARE) == 0 else f"resource-{sequence % 997}"
-            result = "DENIED" if sequence % 11 == 0 else "SUCCESS"
+            result = "DENIED" if sequence % 13 == 0 else "SUCCESS"
             event = {
                 "sequence": sequence,
                 "previousHash": previous,

@@ -17,7 +17,6 @@ from tests.support.streams import Stream
 
 CLIENTS = 16
 LOAD_SECONDS = 2
-JOB_SECONDS = 0.5
 PAGES = ["/", "/exports", "/builds", "/connections", "/exports/{export}", "/connections/{connection}"]
 # For wrk: the requests a second, the 99th percentile in seconds, and the failures.
 REPORT = """
@@ -80,15 +79,16 @@ def api_load(bench: Bench) -> Iterator[str]:
             )
 
 
-def workers(bench: Bench) -> Iterator[str]:
+def workers(bench: Bench, jobs: int, job_seconds: float) -> Iterator[str]:
     source, warehouse = on_postgres(bench), bench.final_cleanup.enter_context(Postgres())
     source.server.restart("--workers", "0")
-    dataset, tables = source.api.dataset(source.folder, {"a.parquet": ids(1)}), range(bench.scaled(24, 4))
-    sleep = f"BEGIN PERFORM pg_sleep({JOB_SECONDS}); RETURN NULL; END"
+    dataset, tables = source.api.dataset(source.folder, {"a.parquet": ids(1)}), range(bench.scaled(jobs, 4))
+    sleep = f"BEGIN PERFORM pg_sleep({job_seconds}); RETURN NULL; END"
     warehouse.sql(f"CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS '{sleep}'")
     for n in tables:
         warehouse.sql(
-            f"CREATE TABLE t{n} (id bigint);CREATE TRIGGER slow BEFORE INSERT ON t{n} EXECUTE FUNCTION slow()"
+            f"CREATE TABLE t{n} (id bigint);"
+            f" CREATE TRIGGER slow BEFORE INSERT ON t{n} EXECUTE FUNCTION slow()"
         )
     configs = ({"type": "table", "table": f"t{n}", "mode": "FULL_APPEND"} for n in tables)
     exports = [source.export(dataset, warehouse.configuration, config) for config in configs]
