@@ -38,7 +38,9 @@ fn gather(db: &mut Db<'_>) -> Result<String> {
         if is_next {
             queue_age = queue_age.max((now - job.due_time).as_seconds_f64());
         }
-        if let Some(export) = db.export(&job.target_rid)?.filter(|_| job.continuous) {
+        if job.continuous
+            && let Some(export) = db.export(&job.target_rid)?
+        {
             (bytes, rows) = (
                 bytes + job.record.counts.bytes_written as f64,
                 rows + job.record.counts.rows_written as f64,
