@@ -238,3 +238,21 @@ def test_names_stay_text_in_a_file_saved_on_windows(apply, admin, folder, home):
         names
     )
     assert "declares nothing" in apply("# Nothing yet.\n", status=1).stderr
+
+
+def test_an_empty_setting_is_a_change_to_a_connection(apply, admin, home):
+    def declared(more):
+        configuration = f"{{type: kafka, bootstrapServers: 'localhost:1'{more}}}"
+        apply(f"connections:\n- name: {home}/bus\n  configuration: {configuration}")
+        return admin.get(f"connectivity/connections/{rid(admin, f'{home}/bus')}")["configuration"]
+
+    assert "tls" not in declared("")
+    assert declared(", tls: {}")["tls"] == {}
+    assert declared(", tls: {}, allowedTopics: []")["allowedTopics"] == []
+
+
+def test_a_schedule_changes_from_running_to_verifying(apply, admin, folder, home, directory):
+    export = admin.file_export(admin.dataset(folder), admin.connection(folder, directory.configuration))
+    for task in ("run", "verify"):
+        apply(f"schedules:\n- {{name: {home}/nightly, {task}: [{export}]}}")
+        assert admin.get(f"orchestration/schedules/{rid(admin, f'{home}/nightly')}")["task"] == task.upper()

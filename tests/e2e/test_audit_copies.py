@@ -99,3 +99,9 @@ def test_the_log_goes_to_kafka_whatever_the_size_of_an_event(installation):
     check_copy(
         server, "".join(record["text"] for record in records).encode(), records[-1]["checkpoint"].encode()
     )
+
+
+def test_a_feeds_lines_cannot_be_dropped_unsent(installation):
+    route = f"streams/datasets/{feed(installation, '--as-stream')}/streams/master/setRetention"
+    with refused(403, saying="never dropped unsent"):
+        installation.admin.post(route, {"maxBytes": 1, "dropUnsent": True})

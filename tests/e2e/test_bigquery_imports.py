@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from tests.support import FLIGHTS, Directory, ids, parquet, refused, wait_for
+from tests.support import FLIGHTS, Bigquery, Directory, ids, parquet, refused, wait_for
 from tests.support.bigquery_rules import RefusedError
 
 ID = {"name": "id", "type": "INTEGER"}
@@ -485,3 +485,31 @@ def test_an_import_is_a_step_of_a_flow(bigquery, engineer, folder, connection, i
     ]
     assert engineer.report(engineer.start(engineer.flow(*steps)))["status"] == "SUCCEEDED"
     assert bigquery.sql("SELECT id FROM {d}.u ORDER BY id") == [(1,), (2,)]
+
+
+def test_a_cursor_is_not_carried_to_another_dataset(bigquery, engineer, importing):
+    bigquery.create("t", [ID])
+    bigquery.sql("INSERT INTO {d}.t VALUES (9)")
+    rid, dataset = importing(table="t", incrementalColumn="id")
+    engineer.run_import(rid)
+    with Bigquery() as other:
+        other.create("t", [ID])
+        other.sql("INSERT INTO {d}.t VALUES (1)")
+        saved = engineer.get(f"imports/{rid}")
+        body = {field: saved[field] for field in ("displayName", "connectionRid", "datasetRid")}
+        body["config"] = saved["config"] | {"dataset": other.configuration["dataset"]}
+        engineer.put(f"imports/{rid}", body)
+        assert engineer.run_import(rid, "FAILED")["error"]["errorName"] == "ImportSourceChanged"
+        engineer.post(f"imports/{rid}/reset")
+        engineer.run_import(rid)
+    assert sorted(engineer.table(dataset)["id"].to_pylist()) == [1, 9]
+
+
+def test_its_sql_is_only_for_those_who_may_see_the_dataset(admin, engineer, auditor, folder, importing):
+    rid, dataset = importing(query="SELECT 'hush' AS word")
+    engineer.run_import(rid)
+    engineer.label(dataset, admin.marking(engineer))
+    admin.grant(folder, (viewer := admin.user("viewer")).id, "viewer")
+    assert "hush" in str(engineer.all(f"imports/{rid}/builds"))
+    seen = [viewer.all(f"imports/{rid}/builds"), auditor.all("audit/events", resource=dataset)]
+    assert all(seen) and "hush" not in str(seen)

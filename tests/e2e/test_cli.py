@@ -488,3 +488,35 @@ def test_a_forgotten_database_url_makes_no_second_store(new_server):
     assert "--database-url" in run_outgate(*recover, cwd=server.folder, status=1).stderr
     token = run_outgate(*recover, "--database-url", server.database_url, cwd=server.folder).stdout.strip()
     assert server.api(token).username == "admin"
+
+
+def test_an_export_moves_off_upsert(sh):
+    sh.write("a.parquet", ids(1))
+    sh("dataset put ~/numbers a.parquet")
+    sh(f"connection add ~/db sqlite:{unique('db')}")
+    sh("export create ~/out --dataset ~/numbers --to ~/db --table t --mode upsert --key-column id")
+    assert sh.json("export update ~/out --mode mirror")["config"]["mode"] == "MIRROR"
+
+
+def test_a_schedule_keeps_its_new_name(sh, exporting):
+    sh("schedule create ~/nightly --run ~/e --cron '0 2 * * *'")
+    sh("schedule move ~/nightly ~/daily")
+    sh("schedule update ~/daily --retries 1")
+    assert sh.json("schedule get ~/daily")["displayName"] == "daily"
+
+
+def test_a_name_that_looks_like_a_time_is_listed_as_it_is(sh):
+    sh.write(name := "2024-01-01T00:00:00.123Z", "x")
+    sh(f"dataset put ~/stamps {name}")
+    assert name in sh("dataset files ~/stamps")
+
+
+def test_the_address_of_a_server_that_has_stopped_is_not_believed(new_server, tmp_path):
+    server = new_server().start()
+    url_file, arguments = server.data_dir / "server.url", ["--data-dir", server.data_dir]
+    second = Process(["serve", "--listen", "127.0.0.1:0", *arguments], {}, tmp_path / "second.log")
+    try:
+        wait_for(lambda: url_file.read_text().strip() != server.url, "the second server")
+    finally:
+        second.stop()
+    assert "No server is running" in run_outgate("status", *arguments, cwd=tmp_path, status=1).stderr

@@ -135,3 +135,9 @@ def test_names_are_unique_in_a_folder_and_an_export_lies_beside_its_dataset(
     assert engineer.get(f"exports/{export}")["parentFolderRid"] == inner
     engineer.delete(f"exports/{export}")
     engineer.folder(inner, "out")
+
+
+def test_an_escaped_verb_does_what_the_plain_one_does(admin):
+    folder, marking = admin.folder(), admin.marking()
+    admin.post(f"filesystem/resources/{folder}/%61ddMarkings", {"markingIds": [marking]})
+    assert admin.all(f"filesystem/resources/{folder}/markings") == [marking]

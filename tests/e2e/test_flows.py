@@ -168,3 +168,12 @@ def test_the_largest_build_ends_each_job_once(ending, new_server):
     assert Counter(statuses(admin, build)) == Counter(FAILED=failed, CANCELED=10 - failed, DID_NOT_RUN=990)
     events = admin.all("audit/events", resource=build, pageSize=1000)
     assert Counter(event["name"] for event in events)["jobFinished"] == 1000
+
+
+def test_deleting_a_flow_cancels_its_waiting_steps(new_server):
+    admin = new_server().start("--workers", "0").admin
+    folder = admin.folder()
+    connection = admin.connection(folder, {"type": "directory", "path": "out"})
+    build = admin.start(flow := admin.flow(admin.file_export(admin.dataset(folder), connection)))
+    admin.delete(f"flows/{flow}")
+    admin.finish(build, "CANCELED")

@@ -156,6 +156,9 @@ def test_a_schema_keeps_the_labels_of_the_view_that_it_was_put_on(engineer, audi
                 reader.get(f"datasets/{dataset}/{route}", branchName=branch)
     with refused(403, saying="earlier view"):
         reader.post("queries/preview", {"sql": "SELECT * FROM t", "inputs": {"t": dataset}})
+    engineer.grant(folder, reader.id, "editor")
+    with refused(403, saying="earlier view"):
+        reader.table_export(dataset, reader.connection(folder, {"type": "sqlite", "path": "names.db"}))
     assert all("diagnosis" in str(user.get(f"datasets/{dataset}/getSchema")) for user in (engineer, auditor))
 
     put("id")

@@ -62,6 +62,8 @@ def test_an_install_moves_with_its_files_secrets_positions_and_audit_chain(new_s
     admin.approve(connection)
     export = admin.table_export(dataset, connection, mode="INCREMENTAL")
     admin.run(export)
+    with refused(403):
+        admin.user("stranger").delete("admin/users/a%00b")
     saved = ["--checkpoint", "before.json", "--public-key", "audit.pub"]
     server.cli("audit", "export", "--log", "before.jsonl", *saved)
 

@@ -57,3 +57,21 @@ def test_a_first_run_sends_the_view_whatever_its_history(mode, postgres, enginee
     keys = ["id"] if mode == "UPSERT" else []
     engineer.run(engineer.table_export(dataset, connect(postgres.configuration), mode=mode, keyColumns=keys))
     assert postgres.column("SELECT id FROM t ORDER BY id") == [1, 2]
+
+
+def test_a_mirror_that_gave_up_its_claim_does_not_empty_the_table(engineer, folder, connect, postgres):
+    dataset, connection = engineer.dataset(folder, {"a.parquet": ids(1)}), connect(postgres.configuration)
+    export = engineer.table_export(dataset, connection)
+
+    def run_as(mode, status):
+        body = {"displayName": "out", "datasetRid": dataset, "connectionRid": connection}
+        engineer.put(f"exports/{export}", body | {"config": {"type": "table", "table": "t", "mode": mode}})
+        return engineer.run(export, status)
+
+    engineer.run(export)
+    engineer.commit(dataset, "APPEND", {"b.parquet": ids(2)})
+    run_as("INCREMENTAL", "SUCCEEDED")
+    postgres.sql("INSERT INTO t VALUES (9)")
+    engineer.commit(dataset, "SNAPSHOT", {"c.parquet": ids(3)})
+    assert run_as("MIRROR", "FAILED")["error"]["errorName"] == "TableTaken"
+    assert 9 in postgres.column("SELECT id FROM t")

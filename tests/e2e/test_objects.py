@@ -12,7 +12,7 @@ import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from tests.support import Directory, Gcs, refused, wait_for
+from tests.support import Directory, Gcs, ids, refused, wait_for
 
 
 @pytest.fixture(params=["gcs", "bucket"])
@@ -421,3 +421,21 @@ def test_the_command_line_previews_and_applies(server, gcs, engineer, officer, f
         "in/f.csv",
     ]
     assert len(outgate("object", "changes", "lake").splitlines()) == 6
+
+
+def test_a_sqlite_file_keeps_the_labels_of_the_rows_in_it(
+    admin, engineer, officer, folder, connect, directory
+):
+    marking, dataset = admin.marking(engineer, officer), engineer.dataset(folder, {"a.parquet": ids(1)})
+    engineer.label(dataset, marking)
+    file = {"type": "sqlite", "path": f"{directory.configuration['path']}/rows.db"}
+    engineer.run(engineer.table_export(dataset, connect(file, marking)))
+
+    stranger = admin.user("stranger")
+    admin.grant(theirs := admin.folder(), stranger.id, "owner")
+    beside = stranger.connection(theirs, directory.configuration)
+    with refused(403):
+        stranger.get(f"{at(beside, 'rows.db')}/content")
+    stranger.run_import(stranger.file_import(beside, copy := stranger.dataset(theirs)))
+    with refused(403):
+        stranger.download(copy, "rows.db")

@@ -90,3 +90,21 @@ def test_the_server_finds_a_changed_row_of_its_own_log(new_server):
         store.execute("UPDATE audit_events SET line = ? WHERE sequence = 2", [changed])
     with refused(409, "AuditLogBroken", saying="Line 2 was changed"):
         auditor.post("audit/verify")
+
+
+def test_a_streaming_export_that_is_started_again_is_no_longer_a_failure(new_server):
+    admin, topic = new_server().start().admin, Topic()
+    stream, connection = Stream(admin, ROOT), admin.connection(ROOT, topic.configuration)
+    admin.approve(connection)
+    export = StreamExport(stream, connection, topic)
+    stream.count(range(3))
+    export.start()
+    export.catch_up()
+    admin.approve(connection, enabled=False)
+    export.failure()
+    assert export.rid in str(admin.get("overview"))
+    admin.approve(connection)
+    stream.count(range(3, 6))
+    export.start()
+    export.catch_up()
+    assert export.rid not in str(admin.get("overview"))

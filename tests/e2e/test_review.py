@@ -234,3 +234,19 @@ def test_a_recall_that_cannot_reach_says_so(server, engineer, officer, folder, c
     assert "leads elsewhere" in officer.recall(export)["beyondReach"][0]
     [delivery] = officer.all("deliveries", exportRid=export)
     assert ("recalled" in delivery, list(bucket.files())) == (False, ["a"])
+
+
+def test_a_recall_takes_a_manifest_that_was_never_recorded(new_server, bucket):
+    server = new_server().start("--workers", "0")
+    admin, folder = server.admin, server.admin.folder()
+    connection = admin.connection(folder, bucket.configuration)
+    admin.approve(connection)
+    export = admin.file_export(admin.dataset(folder, {"a": b"a"}), connection, manifest=True)
+    build = admin.start(export)
+    server.worker(failpoints="after_manifest=kill").wait_until_killed()
+    admin.approve(connection, enabled=False)
+    server.worker()
+    admin.finish(build, "FAILED")
+    assert "_manifest.json" in bucket.files()
+    admin.recall(export)
+    assert bucket.files() == {}

@@ -75,3 +75,13 @@ def test_a_killed_run_goes_on_from_its_last_commit(new_server, topic, failpoint)
     server.worker()
     assert admin.finish(build)["rowsWritten"] == count
     assert topic.numbers() == list(range(count))
+
+
+def test_a_file_that_was_sent_in_part_cannot_just_be_deleted(engineer, folder, connect, topic):
+    # More than one transaction holds, and then one that no record can.
+    texts = [f"{n:0100000}" for n in range(399)] + ["x" * 2_000_000]
+    dataset = engineer.dataset(folder, {"a.parquet": parquet(n=range(400), text=texts)})
+    export = export_to(topic, engineer, dataset, connect(topic.configuration))
+    assert engineer.run(export, "FAILED")["rowsWritten"] > 0
+    engineer.commit(dataset, "DELETE", ["a.parquet"])
+    assert "cannot give records back" in engineer.run(export, "FAILED")["error"]["errorDescription"]

@@ -105,3 +105,11 @@ def test_a_load_in_parts_that_left_rows_names_the_way_out(engineer, folder, post
     engineer.post(f"exports/{export}/reset", {})
     engineer.run(export)
     assert postgres.column(STORED) == [1, 2]
+
+
+def test_a_commit_is_not_repeated_when_the_attempt_that_found_it_dies_too(new_server, postgres):
+    export = Export(new_server(), postgres, {"a.parquet": ids(1, 2)}, mode="FULL_APPEND")
+    build = export.crash_after_a_commit()
+    export.server.worker(failpoints="after_table_settle=kill").wait_until_killed()
+    export.server.worker()
+    assert (export.admin.finish(build)["rowsWritten"], postgres.column(STORED)) == (2, [1, 2])

@@ -247,3 +247,12 @@ def test_five_hundred_values_of_five_megabytes_load_in_little_memory(new_server,
     summary = "SELECT left(v, 1), count(*), min(octet_length(v)) FROM t GROUP BY 1 ORDER BY 1"
     assert postgres.sql(summary) == [("a", 250, size), ("b", 250, size)]
     assert server.process.peak_memory() < 400 << 20
+
+
+@pytest.mark.parametrize("kind", ["mysql", "sqlite"])
+def test_sixteen_bytes_are_not_spelled_as_a_uuid_in_text(kind, request, engineer, folder, connect):
+    database = request.getfixturevalue(kind)
+    database.sql("CREATE TABLE t (v varchar(40))")
+    dataset = engineer.dataset(folder, {"a.parquet": parquet(v=pa.array([bytes(16)], pa.binary(16)))})
+    job = engineer.run(engineer.table_export(dataset, connect(database.configuration)), "FAILED")
+    assert (job["error"]["errorName"], database.column("SELECT v FROM t")) == ("TableMismatch", [])

@@ -259,7 +259,7 @@ class Bigquery:
         self.client.create_dataset(self.name)
         self.configuration: Json = {
             "type": "bigquery",
-            "project": "test",
+            "projectId": "test",
             "dataset": self.name,
             "endpoint": self.proxy.url,
         }

@@ -127,3 +127,12 @@ impl From<LakeError> for Error {
         }
     }
 }
+
+/// Each id of a request becomes a key of its audit event.
+pub(crate) fn check_id_count(count: usize) -> Result<()> {
+    const MAX_IDS: usize = 10_000;
+    if count <= MAX_IDS {
+        return Ok(());
+    }
+    Err(invalid("TooManyIds", format!("A request names {MAX_IDS} ids at most. Name fewer at a time.")).into())
+}

@@ -9,6 +9,7 @@ use outgate_engine::objects::run_change;
 use outgate_engine::review::{run_recall, run_verify};
 use outgate_engine::{Completion, Failure, Run, run_export};
 use outgate_model::build::Task;
+use outgate_model::resource::ResourceKind;
 use outgate_store::{StoreError, required};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
@@ -114,14 +115,15 @@ async fn attempt(run: &Arc<Run>) -> Result<Completion, Failure> {
             Task::Recall => return run_recall(run).await,
             Task::Run => {}
         }
-        if run.engine.read(|db| Ok(db.import(&run.job.target_rid)?.is_some()))? {
-            return imports::run_job(run).await;
+        let (is_change, target) = run
+            .engine
+            .read(|db| Ok((db.change_of_job(&run.job.rid)?.is_some(), db.resource(&run.job.target_rid)?)))?;
+        match target.map(|target| target.kind) {
+            _ if is_change => run_change(run).await,
+            Some(ResourceKind::Import) => imports::run_job(run).await,
+            Some(ResourceKind::Query) => queries::run_job(run).await,
+            _ => run_export(run).await,
         }
-        if run.engine.read(|db| Ok(db.change_of_job(&run.job.rid)?.is_some()))? {
-            return run_change(run).await;
-        }
-        let is_query = run.engine.read(|db| Ok(db.query(&run.job.target_rid)?.is_some()))?;
-        if is_query { queries::run_job(run).await } else { run_export(run).await }
     };
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
         Err(Failure::refused(

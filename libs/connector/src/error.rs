@@ -89,11 +89,13 @@ pub struct ConnectorError {
     remedy: Option<String>,
     /// Text that may quote a row's value, such as a server's own message. Shown only to readers of the data.
     pub detail: Option<String>,
+    /// The destination's answer is one that it gives before it changes anything.
+    pub was_turned_away: bool,
 }
 
 impl ConnectorError {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), remedy: None, detail: None }
+        Self { kind, message: message.into(), remedy: None, detail: None, was_turned_away: false }
     }
 
     pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {

@@ -21,7 +21,12 @@ pub fn temporary_prefix(job: &Rid) -> String {
 }
 
 pub fn temporary_name(job: &Rid) -> String {
-    format!("{}{}{}", temporary_prefix(job), Uuid::new_v4().simple(), TEMPORARY.1)
+    temporary_name_with(job, Uuid::new_v4().simple())
+}
+
+/// One that can be found again by `mark`.
+pub fn temporary_name_with(job: &Rid, mark: impl std::fmt::Display) -> String {
+    format!("{}{mark}{}", temporary_prefix(job), TEMPORARY.1)
 }
 
 pub fn is_temporary(key: &str) -> bool {

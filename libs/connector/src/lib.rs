@@ -1,4 +1,4 @@
-//! The contracts that destinations meet. Every method that writes outward takes a
+//! The contracts that destinations meet. Every method that sends Outgate's data takes a
 //! [`Clearance`](outgate_gate::Clearance), which only the gate can make.
 
 pub mod checked;

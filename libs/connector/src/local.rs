@@ -8,6 +8,8 @@ use crate::{ConnectorError, ErrorKind, Result};
 
 /// The one folder of the data directory that connections may use.
 const DEFAULT_ROOT: &str = "exports";
+/// Linux's own limit. It also bounds the recursion of [`follow`].
+const MAX_PATH_BYTES: usize = 4096;
 
 /// The places on this machine that connections may reach. Its paths are absolute and free of links.
 #[derive(Debug, Clone)]
@@ -53,6 +55,11 @@ impl LocalRoots {
             ConnectorError::new(ErrorKind::OutOfBounds, format!("The path {} {why}.", path.display()))
                 .with_remedy(format!("Choose one under {roots}, or start the server with a --local-root."))
         };
+        if path.as_os_str().len() > MAX_PATH_BYTES {
+            let message = format!("The path is longer than {MAX_PATH_BYTES} bytes.");
+            return Err(ConnectorError::new(ErrorKind::InvalidConfiguration, message)
+                .with_remedy("Choose a shorter one."));
+        }
         if path.components().any(|part| part == Component::ParentDir) {
             return Err(refuse("has a `..`"));
         }

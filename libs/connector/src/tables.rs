@@ -142,9 +142,9 @@ pub trait TableDestination: Send + Sync {
         None
     }
 
-    /// Where the table is, if an import could bring its rows back.
-    fn place(&self, _target: &TableExport) -> Option<Place> {
-        None
+    /// Where an import or a download could find the table's rows again.
+    fn places(&self, _target: &TableExport) -> Result<Vec<Place>> {
+        Ok(vec![])
     }
 
     /// Shows that the destination can be reached and signed in to. Writes nothing.

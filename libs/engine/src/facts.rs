@@ -54,7 +54,8 @@ pub(crate) fn outgoing_facts(
             (db.roles(&subject, &data_line)?, db.roles(&subject, &connection_line)?);
         Ok::<_, StoreError>(Person { subject, roles_on_data, roles_on_connection })
     };
-    let (run_as, last_editor) = (person(run_as)?, person(edited_by)?);
+    let run_as = person(run_as)?;
+    let last_editor = if run_as.subject.id == *edited_by { run_as.clone() } else { person(edited_by)? };
     let mut facts = ExportFacts {
         now: db.now()?,
         policy_epoch: db.policy_epoch()?,

@@ -88,21 +88,21 @@ pub fn cancel_jobs(db: &mut Db<'_>, jobs: &[Job]) -> outgate_store::Result<()> {
     for of_one_build in jobs.chunk_by(|a, b| a.build_rid == b.build_rid) {
         let Some(first) = of_one_build.first() else { continue };
         let chosen: HashSet<_> = of_one_build.iter().map(|job| &job.rid).collect();
-        let ledger = Ledger::of(db, &first.build_rid)?;
+        let endings = Endings::of(db, &first.build_rid)?;
         let jobs = db.jobs_of_build(&first.build_rid)?;
-        ledger.wind_up(db, jobs, None, |job| chosen.contains(&job.rid))?;
+        endings.wind_up(db, jobs, None, |job| chosen.contains(&job.rid))?;
     }
     Ok(())
 }
 
 /// Ends a job and its delivery, audits that, and settles what waited for it.
-pub fn finish_job(db: &mut Db<'_>, job: Job, status: JobStatus) -> outgate_store::Result<()> {
-    let ledger = Ledger::of(db, &job.build_rid)?;
-    let job = ledger.end(db, job, status)?;
-    let (build, siblings) = (&ledger.build, db.jobs_of_build(&job.build_rid)?);
+fn finish_job(db: &mut Db<'_>, job: Job, status: JobStatus) -> outgate_store::Result<()> {
+    let endings = Endings::of(db, &job.build_rid)?;
+    let job = endings.end(db, job, status)?;
+    let (build, siblings) = (&endings.build, db.jobs_of_build(&job.build_rid)?);
     if status != JobStatus::Succeeded {
         let aborts = status == JobStatus::Failed && build.options.abort_on_failure;
-        return ledger.wind_up(db, siblings, Some(job.rid), |_| aborts);
+        return endings.wind_up(db, siblings, Some(job.rid), |_| aborts);
     }
     if job.task == Task::Run {
         db.announce(&Occurrence::Succeeded(job.target_rid.clone()))?;
@@ -124,12 +124,12 @@ pub fn finish_job(db: &mut Db<'_>, job: Job, status: JobStatus) -> outgate_store
 }
 
 /// Records the ends of one build's jobs, in the name of the user that they run as.
-struct Ledger {
+struct Endings {
     build: Build,
     user: Principal,
 }
 
-impl Ledger {
+impl Endings {
     fn of(db: &mut Db<'_>, build: &Rid) -> outgate_store::Result<Self> {
         let build = required(db.build(build)?, build)?;
         Ok(Self { user: required(db.principal(&build.created_by)?, &build.created_by)?, build })
@@ -137,7 +137,7 @@ impl Ledger {
 
     fn end(&self, db: &mut Db<'_>, job: Job, status: JobStatus) -> outgate_store::Result<Job> {
         let job = Job { status, finished_time: Some(db.now()?), ..job };
-        db.save_job(&job)?;
+        db.end_job(&job)?;
         db.tally(status.as_str(), 1)?;
         if let Some(delivery) = db.delivery(&job.rid)? {
             db.tally("bytes", job.record.counts.bytes_written)?;

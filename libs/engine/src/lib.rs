@@ -22,8 +22,8 @@ use std::time::Duration;
 
 pub use facts::export_facts;
 pub use failure::Failure;
-pub use finish::{cancel_jobs, finish_job};
-use outgate_connector::{Connectors, Destination};
+pub use finish::cancel_jobs;
+use outgate_connector::{ConnectorError, Connectors, Destination, ErrorKind};
 use outgate_gate::Gate;
 use outgate_lake::Lake;
 use outgate_model::connection::Connection;
@@ -42,6 +42,7 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// How many paths a plan lists.
 const PLANNED_PATHS: usize = 1000;
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 /// Its async methods need a multi-thread runtime: they reach the store with `block_in_place`.
 pub struct Engine {
@@ -138,11 +139,20 @@ impl Engine {
 
 /// Shows that a destination can be reached and signed in to.
 pub async fn check(destination: &Destination) -> outgate_connector::Result<()> {
-    match destination {
-        Destination::Files(files) => files.check().await,
-        Destination::Tables(tables) => tables.check().await,
-        Destination::Streams(streams) => streams.check().await,
-    }
+    in_time(match destination {
+        Destination::Files(files) => files.check(),
+        Destination::Tables(tables) => tables.check(),
+        Destination::Streams(streams) => streams.check(),
+    })
+    .await?
+}
+
+/// For a question that a user waits on. A server can keep a connection open and say nothing for ever.
+pub async fn in_time<T>(answer: impl Future<Output = T>) -> outgate_connector::Result<T> {
+    tokio::time::timeout(LONGEST_WAIT, answer).await.map_err(|_| {
+        let cause = format!("The destination did not answer within {} seconds.", LONGEST_WAIT.as_secs());
+        ConnectorError::new(ErrorKind::Unreachable, cause)
+    })
 }
 
 /// One attempt at an export's job.

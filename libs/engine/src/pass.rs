@@ -179,3 +179,13 @@ fn ask(db: &mut Db<'_>, run: &Run, pinned: &Pinned) -> Result<Standing> {
         Verdict::Denied(decision) => Err(Box::new(decision)),
     })
 }
+
+/// As a manifest or a record names them.
+pub(crate) fn sent_labels(decision: &Decision) -> Vec<outgate_proto::Label> {
+    let labels = decision.labels.iter().map(|carried| outgate_proto::Label {
+        id: carried.label.id.to_string(),
+        kind: carried.label.kind.to_string(),
+        name: carried.label.name.clone(),
+    });
+    labels.collect()
+}

@@ -120,8 +120,8 @@ crate::records! {
         pub generation: i64,
         /// The first generation at the present target. What earlier ones wrote lies elsewhere.
         pub target_generation: i64,
-        /// Where the export has got this far. Another address takes its place only once something is committed
-        /// there, so that a mistaken one costs nothing.
+        /// Where the export has got this far. Another address takes its place only once something is about to
+        /// be committed there, so that a mistaken one costs nothing.
         pub address: Option<String>,
         /// The id of the Kafka cluster at that address, once the export has begun to send to it.
         pub cluster: Option<String>,

@@ -90,6 +90,8 @@ crate::records! {
 
     /// How far an incremental import of a table has come.
     pub struct Cursor {
+        /// As `project.dataset`. Another one's rows have nothing to do with this cursor.
+        pub dataset: String,
         /// Absent while the column has had only nulls.
         pub highest: Option<CursorValue>,
         /// The fingerprints of the rows that were brought with that value, and then of those with null.
@@ -147,6 +149,17 @@ impl FileImport {
 }
 
 impl ImportConfig {
+    /// Without what names the dataset's columns, or can quote its values.
+    pub fn without_names(mut self) -> Self {
+        match &mut self {
+            Self::Files(it) => it.parsing.schema = None,
+            Self::Bigquery(it) => {
+                (it.query, it.udf, it.incremental_column, it.time_column) = Default::default()
+            }
+        }
+        self
+    }
+
     /// Whether what an import remembers under the one configuration still holds under the other.
     pub fn continues(&self, earlier: &Self) -> bool {
         match (self, earlier) {

@@ -39,6 +39,11 @@ impl Place {
         }
     }
 
+    /// A file on this machine, by its real path.
+    pub fn file(path: &str) -> Self {
+        Self { space: Space::Files, segments: vec![] }.join(path)
+    }
+
     /// A BigQuery table. Its project is left out, since that has a number as well as an id.
     pub fn table(dataset: &str, table: &str) -> Self {
         Self { space: Space::Tables, segments: vec![format!("{dataset}/{table}").to_lowercase()] }

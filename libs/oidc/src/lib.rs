@@ -70,14 +70,20 @@ type Client = CoreClient<
     EndpointMaybeSet,
     EndpointMaybeSet,
 >;
-type Discovered = Result<Arc<CoreProviderMetadata>, String>;
+
+/// Each with its time. A failure leaves alone the keys that are still good.
+#[derive(Default)]
+struct Discovered {
+    found: Option<(Instant, Arc<CoreProviderMetadata>)>,
+    failure: Option<(Instant, String)>,
+}
 
 pub struct Provider {
     settings: Settings,
     issuer: IssuerUrl,
     redirect: RedirectUrl,
     http: reqwest::Client,
-    discovered: Mutex<Option<(Instant, Discovered)>>,
+    discovered: Mutex<Discovered>,
 }
 
 fn with_causes(error: &dyn std::error::Error) -> String {
@@ -114,18 +120,22 @@ impl Provider {
 
     async fn metadata(&self, newer_than: Duration) -> Result<Arc<CoreProviderMetadata>, Error> {
         let mut kept = self.discovered.lock().await;
-        let found = match &*kept {
-            Some((time, found)) if time.elapsed() < if found.is_ok() { newer_than } else { KEYS_REST } => {
-                found.clone()
+        match &*kept {
+            Discovered { found: Some((time, found)), .. } if time.elapsed() < newer_than => {
+                return Ok(found.clone());
             }
-            _ => {
-                let send = |request| self.send(request);
-                let found = CoreProviderMetadata::discover_async(self.issuer.clone(), &send).await;
-                let found = found.map(Arc::new).map_err(|error| with_causes(&error));
-                kept.insert((Instant::now(), found)).1.clone()
+            Discovered { failure: Some((time, cause)), .. } if time.elapsed() < KEYS_REST => {
+                return Err(Error::Unreachable(cause.clone()));
             }
-        };
-        found.map_err(Error::Unreachable)
+            _ => {}
+        }
+        let send = |request| self.send(request);
+        match CoreProviderMetadata::discover_async(self.issuer.clone(), &send).await {
+            Ok(found) => Ok(kept.found.insert((Instant::now(), Arc::new(found))).1.clone()),
+            Err(error) => {
+                Err(Error::Unreachable(kept.failure.insert((Instant::now(), with_causes(&error))).1.clone()))
+            }
+        }
     }
 
     async fn client(&self) -> Result<Client, Error> {

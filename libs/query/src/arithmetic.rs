@@ -2,9 +2,9 @@
 
 use arrow::compute::kernels::numeric::{add, mul, sub};
 use arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::utils::take_function_args;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
@@ -25,6 +25,11 @@ impl FunctionRewrite for CheckOverflow {
 
     fn rewrite(&self, expr: Expr, schema: &DFSchema, _: &ConfigOptions) -> Result<Transformed<Expr>> {
         use Operator::{Minus, Multiply, Plus};
+        if let Expr::Negative(operand) = &expr
+            && let Some(result) = integer_type(operand, schema).filter(DataType::is_signed_integer)
+        {
+            return Ok(Transformed::yes(checked(Minus, result, vec![Expr::clone(operand)])));
+        }
         let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply), right }) = &expr else {
             return Ok(Transformed::no(expr));
         };
@@ -37,10 +42,14 @@ impl FunctionRewrite for CheckOverflow {
         if !result.is_integer() {
             return Ok(Transformed::no(expr));
         }
-        let signature = Signature::exact(vec![result.clone(); 2], Volatility::Immutable);
-        let function = ScalarUDF::new_from_impl(Checked { op: *op, result, signature });
-        Ok(Transformed::yes(function.call(vec![Expr::clone(left), Expr::clone(right)])))
+        Ok(Transformed::yes(checked(*op, result, vec![Expr::clone(left), Expr::clone(right)])))
     }
+}
+
+/// With one operand, it negates.
+fn checked(op: Operator, result: DataType, operands: Vec<Expr>) -> Expr {
+    let signature = Signature::exact(vec![result.clone(); operands.len()], Volatility::Immutable);
+    ScalarUDF::new_from_impl(Checked { op, result, signature }).call(operands)
 }
 
 /// Asking DataFusion for the type of a checked operand would walk all of a long chain again at each link.
@@ -71,6 +80,9 @@ impl ScalarUDFImpl for Checked {
 
     /// Other parts of the plan refer to the expression by the name that it had.
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        if let [operand] = args {
+            return Ok(format!("(- {})", operand.schema_name()));
+        }
         let [left, right] = take_function_args(self.name(), args)?;
         Ok(format!("{} {} {}", left.schema_name(), self.op, right.schema_name()))
     }
@@ -84,6 +96,9 @@ impl ScalarUDFImpl for Checked {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        if let [operand] = &call.args[..] {
+            return apply(&ColumnarValue::Scalar(ScalarValue::new_zero(&self.result)?), operand, sub);
+        }
         let [left, right] = take_function_args(self.name(), &call.args)?;
         match self.op {
             Operator::Plus => apply(left, right, add),

@@ -201,6 +201,7 @@ async fn text_cannot_grow_without_bound() {
             "SELECT i || '!', count(*) FROM t WHERE i < 2 GROUP BY ROLLUP (i || '!') ORDER BY 1",
             "0!|100;1!|100;NULL|200",
         ),
+        ("SELECT -i, sum(-i) FROM t WHERE i = 2 GROUP BY -i", "-2|-200"),
         ("SELECT concat('a', NULL, 1), concat_ws('-', 'a', NULL, 'b'), 'a' || NULL", "a1|a-b|NULL"),
         ("SELECT overlay('abc' PLACING 'x' FROM 2), to_char(DATE '2024-01-02', '%d')", "axc|02"),
     ] {
@@ -258,6 +259,7 @@ async fn a_failure_on_a_value_keeps_the_value_out_of_its_message() {
     for (sql, value) in [
         ("SELECT CAST(word AS INT) FROM t", "secret"),
         ("SELECT n + n FROM t", "2000000001"),
+        ("SELECT -CAST(n - n - 2147483648 AS INT) FROM t", "2147483648"),
         ("SELECT 1 FROM t WHERE big * 2 > 0", "9000000000000000001"),
         ("SELECT (SELECT max(0 - big - big) FROM t)", "9000000000000000001"),
     ] {

@@ -13,9 +13,9 @@ use outgate_model::stream::{PackedRecords, StreamView};
 use crate::json::{REPEATED, UNKNOWN};
 use crate::pack::Packer;
 use crate::schema::arrow_schema;
+use crate::swelling::Allowance;
 use crate::{MAX_UNPACKED_MIB, RecordError, Result};
 
-/// Few, because a dictionary's one large value may stand for every row.
 const ROWS_AT_ONCE: usize = 256;
 
 /// Columns match by name, and may have any type whose values the schema's holds exactly.
@@ -31,8 +31,14 @@ fn pack(view: &StreamView, body: &[u8]) -> Result<Vec<PackedRecords>> {
     check_names(&reader.schema(), &schema)?;
     let encoder = TextEncoder::new(&schema, TextFormat::JsonLines);
     let (mut packer, mut lines, mut index) = (Packer::new(view)?, Vec::new(), 0);
+    let mut allowance = Allowance { bytes: MAX_UNPACKED_MIB << 20, width: 0 };
     for batch in reader {
         let batch = batch.map_err(|_| RecordError::NotArrow)?;
+        for field in schema.fields() {
+            let Some(column) = batch.column_by_name(field.name()) else { continue };
+            allowance.width = Schema::new([field.clone()]).flattened_fields().len();
+            allowance.take_rows(column, 0..column.len()).ok_or(RecordError::TooLarge)?;
+        }
         for start in (0..batch.num_rows()).step_by(ROWS_AT_ONCE) {
             let rows = in_order(&batch.slice(start, ROWS_AT_ONCE.min(batch.num_rows() - start)), &schema)?;
             let place = |row: usize| (index + row).to_string();

@@ -74,12 +74,13 @@ fn copy(json: &str, schema: &StreamFieldSchema, out: &mut String) -> Result<(), 
                 out.extend((index > 0).then_some(','));
                 let start = out.len();
                 push_quoted(&key, out);
-                if scalar::checked(&out[start..], &key_schema.data_type).is_none() {
+                let Some(checked) = scalar::checked(&out[start..], &key_schema.data_type) else {
                     let problem =
                         format!("must have a key that is {}", scalar::expectation(&key_schema.data_type));
                     return Err(Misfit::new(problem).in_item(index));
-                }
-                if !seen.insert(key) {
+                };
+                // Such as 1 for both `1` and `01`.
+                if !seen.insert(checked.into_owned()) {
                     return Err(Misfit::new("repeats a key").in_item(index));
                 }
                 out.push(':');

@@ -9,6 +9,7 @@ mod object;
 mod pack;
 mod scalar;
 mod schema;
+mod swelling;
 #[cfg(test)]
 mod tests;
 

@@ -196,3 +196,16 @@ fn unusable_schemas_are_refused() {
         assert!(matches!(check_schema(&view.schema), Err(RecordError::Schema(_))), "{:?}", view.schema);
     }
 }
+
+#[test]
+fn a_map_takes_a_key_once_however_it_is_spelled() {
+    let integer = || typed(json!("integer"));
+    let view = view(
+        &[("m", typed(json!({"type": "map", "keySchema": integer(), "valueSchema": integer()})))],
+        &[],
+        1,
+    );
+    assert!(pack_json(&view, [r#"{"m":{"1":1,"2":1}}"#]).is_ok());
+    let error = pack_json(&view, [r#"{"m":{"1":1,"1.0":1}}"#]).unwrap_err();
+    assert!(error.to_string().contains("repeats a key"), "{error}");
+}

@@ -11,6 +11,7 @@ use outgate_model::people::Subject;
 use sha2::{Digest, Sha256};
 
 use crate::audit_search::tags;
+use crate::database::{AnyConnection, ROWS_AT_ONCE};
 use crate::tables::{audit_events, audit_feeds, audit_tags, head};
 use crate::{Db, Result, StoreError, json, parse_all, parse_one};
 
@@ -32,9 +33,20 @@ impl Db<'_> {
             ))
             .execute(self.conn)?;
         let user = event.user.as_ref().map(|user| &user.id);
-        for tag in BTreeSet::from_iter(tags(user, &event.resources, &event.categories, Some(event.result))) {
-            let row = (audit_tags::tag.eq(tag), audit_tags::sequence.eq(sequence));
-            diesel::insert_into(audit_tags::table).values(row).execute(self.conn)?;
+        let tags = BTreeSet::from_iter(tags(user, &event.resources, &event.categories, Some(event.result)));
+        let rows: Vec<_> =
+            tags.iter().map(|tag| (audit_tags::tag.eq(tag), audit_tags::sequence.eq(sequence))).collect();
+        for rows in rows.chunks(ROWS_AT_ONCE) {
+            match self.conn {
+                AnyConnection::Postgres(c) => {
+                    diesel::insert_into(audit_tags::table).values(rows).execute(c)?
+                }
+                // It keeps the statement for one row prepared, and has no round trip to save.
+                AnyConnection::Sqlite(c) => {
+                    let mut insert = |row| diesel::insert_into(audit_tags::table).values(row).execute(c);
+                    rows.iter().map(&mut insert).sum::<QueryResult<usize>>()?
+                }
+            };
         }
         if event.result == Outcome::Denied && event.categories.contains(&Category::AuthorizationCheck) {
             self.tally("denials", 1)?;

@@ -23,7 +23,7 @@ pub struct AuditQuery {
     pub newest_first: bool,
 }
 
-/// Far more than any real id has. A request can name any, and PostgreSQL indexes only a few kilobytes.
+/// Far more than any real id has. A request can name any, and PostgreSQL indexes only a few kilobytes, and no NUL.
 const MOST_TAG_BYTES: usize = 1024;
 
 pub(crate) fn tags(
@@ -33,7 +33,7 @@ pub(crate) fn tags(
     result: Option<Outcome>,
 ) -> Vec<String> {
     let mut tags = Vec::from_iter(user.map(|user| format!("user:{user}")));
-    tags.extend(resources.iter().map(|resource| format!("resource:{resource}")));
+    tags.extend(resources.iter().map(|resource| format!("resource:{}", resource.replace('\0', " "))));
     tags.extend(categories.iter().map(|category| format!("category:{category}")));
     tags.extend(result.map(|result| format!("result:{result}")));
     tags.iter_mut().for_each(|tag| tag.truncate(tag.floor_char_boundary(MOST_TAG_BYTES)));

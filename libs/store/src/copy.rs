@@ -127,7 +127,7 @@ impl Store {
             source.read(|from| copy(from.conn, to.conn))?;
             amend(to)
         })?;
-        if let Sqlite(file) = &mut *self.pool.get().map_err(StoreError::from)? {
+        if let Sqlite(file) = &mut *self.connection(|_| Ok(()))? {
             file.batch_execute("PRAGMA wal_checkpoint(TRUNCATE)").map_err(StoreError::from)?;
         }
         Ok(())

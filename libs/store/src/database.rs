@@ -9,19 +9,21 @@ use diesel::backend::Backend;
 use diesel::connection::{AnsiTransactionManager, SimpleConnection, TransactionManager};
 use diesel::migration::MigrationSource;
 use diesel::prelude::*;
-use diesel::r2d2::{self, ManageConnection, Pool, R2D2Connection};
+use diesel::r2d2::{self, ManageConnection, Pool, PooledConnection, R2D2Connection};
 use diesel::sql_types::BigInt;
 use diesel_migrations::{EmbeddedMigrations, MigrationHarness, embed_migrations};
 use outgate_model::DateTime;
-use outgate_model::ids::{LabelId, Rid};
-use outgate_model::label::Label;
 use parking_lot::Mutex;
 
 use crate::tables::head;
-use crate::{Result, StoreError, required};
+use crate::{Result, StoreError, Supposition, required};
 
 const SQLITE_MIGRATIONS: EmbeddedMigrations = embed_migrations!("../../migrations/sqlite");
 const POSTGRES_MIGRATIONS: EmbeddedMigrations = embed_migrations!("../../migrations/postgres");
+
+const POOL_SIZE: u32 = 12;
+/// In one statement, well within what either database takes.
+pub(crate) const ROWS_AT_ONCE: usize = 1000;
 
 #[derive(diesel::MultiConnection)]
 pub(crate) enum AnyConnection {
@@ -70,7 +72,7 @@ impl ManageConnection for Location {
 
 #[derive(Clone)]
 pub struct Store {
-    pub(crate) pool: Pool<Location>,
+    pool: Pool<Location>,
     /// Writers of one process queue here, so that they neither spin in SQLite nor drain the pool.
     turn: Arc<Mutex<()>>,
 }
@@ -90,7 +92,11 @@ impl Store {
     fn open(location: Location) -> Result<Self> {
         let mut first = location.connect().map_err(|error| StoreError::Open(error.to_string()))?;
         migrate(&mut first).map_err(|error| StoreError::Open(error.to_string()))?;
-        let pool = Pool::builder().max_size(12).min_idle(Some(1)).connection_timeout(Duration::from_secs(10));
+        let pool = Pool::builder()
+            .max_size(POOL_SIZE)
+            .min_idle(Some(1))
+            .connection_timeout(Duration::from_secs(10))
+            .test_on_check_out(false);
         Ok(Self { pool: pool.build(location)?, turn: Arc::default() })
     }
 
@@ -117,14 +123,29 @@ impl Store {
         work();
     }
 
+    /// One on which `first` has run. That doubles as the pool's test, which would cost a round trip of its own.
+    pub(crate) fn connection(
+        &self,
+        first: impl Fn(&mut AnyConnection) -> QueryResult<()>,
+    ) -> Result<PooledConnection<Location>> {
+        let mut may_be_dead = POOL_SIZE;
+        loop {
+            let mut pooled = self.pool.get()?;
+            let Err(error) = first(&mut pooled) else { return Ok(pooled) };
+            let AnyConnection::Postgres(failed) = &mut *pooled else { return Err(error.into()) };
+            // So that the pool drops it.
+            AnsiTransactionManager::transaction_manager_status_mut(failed).set_in_error();
+            may_be_dead = may_be_dead.checked_sub(1).ok_or(error)?;
+        }
+    }
+
     fn transact<T, E: From<StoreError>>(
         &self,
         writes: bool,
         work: impl FnOnce(&mut Db<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut pooled = self.pool.get().map_err(StoreError::from)?;
+        let mut pooled = self.connection(|connection| begin(connection, writes))?;
         let connection: &mut AnyConnection = &mut pooled;
-        begin(connection, writes).map_err(StoreError::from)?;
         let outcome = work(&mut Db { conn: connection, now: None, supposed: None });
         if outcome.is_ok() {
             Transactions::commit_transaction(connection).map_err(StoreError::from)?;
@@ -142,10 +163,10 @@ fn begin(connection: &mut AnyConnection, writes: bool) -> QueryResult<()> {
             AnsiTransactionManager::begin_transaction_sql(c, "BEGIN IMMEDIATE")
         }
         (AnyConnection::Sqlite(c), false) => AnsiTransactionManager::begin_transaction_sql(c, "BEGIN"),
-        (AnyConnection::Postgres(c), true) => {
-            AnsiTransactionManager::begin_transaction_sql(c, "BEGIN ISOLATION LEVEL READ COMMITTED")?;
-            c.batch_execute("SELECT FROM head FOR UPDATE")
-        }
+        (AnyConnection::Postgres(c), true) => AnsiTransactionManager::begin_transaction_sql(
+            c,
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT FROM head FOR UPDATE",
+        ),
         (AnyConnection::Postgres(c), false) => AnsiTransactionManager::begin_transaction_sql(
             c,
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
@@ -181,20 +202,6 @@ fn bring_up_to_date<B: Backend>(
     connection.run_pending_migrations(migrations).map(drop)
 }
 
-/// A change that has not been made.
-#[derive(Debug, Clone)]
-pub enum Supposition {
-    Applied {
-        resource: Rid,
-        label: Label,
-    },
-    /// Without a label, exports are turned off.
-    Withdrawn {
-        connection: Rid,
-        label: Option<LabelId>,
-    },
-}
-
 /// One transaction of the store.
 pub struct Db<'a> {
     pub(crate) conn: &'a mut AnyConnection,
@@ -203,12 +210,6 @@ pub struct Db<'a> {
 }
 
 impl Db<'_> {
-    /// From here on, labels and connections read as if that change had been made. Only for a transaction that
-    /// writes nothing.
-    pub fn suppose(&mut self, change: Option<Supposition>) {
-        self.supposed = change;
-    }
-
     /// The database's clock, which all processes share. It is read once in a transaction.
     pub fn now(&mut self) -> Result<DateTime> {
         if let Some(now) = self.now {
@@ -224,7 +225,7 @@ impl Db<'_> {
         Ok(*self.now.insert(time(micros)?))
     }
 
-    /// Rises with every change that could alter a decision of the gate.
+    /// Rises with every change that could withdraw a clearance.
     pub fn policy_epoch(&mut self) -> Result<i64> {
         Ok(head::table.select(head::policy_epoch).first(self.conn)?)
     }

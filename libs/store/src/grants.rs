@@ -11,7 +11,7 @@ use crate::tables::grants;
 use crate::{Db, Result, required};
 
 /// The kind of thing that a role is held on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Scope {
     Enrollment,
@@ -58,11 +58,13 @@ impl Db<'_> {
         rows.into_iter().map(|(held, by)| Ok(Grant { role: held.parse()?, principal: by.into() })).collect()
     }
 
-    fn held_by(&mut self, holder: &PrincipalId, within: Scope) -> Result<Vec<(String, Role)>> {
+    /// Without the roles on resources, which can be very many. Their scope's name sorts last, so this is one range of
+    /// an index.
+    fn held_by(&mut self, holder: &PrincipalId) -> Result<Vec<(Scope, String, Role)>> {
         use grants::{object, principal, role, scope, table};
-        let found = table.filter(principal.eq(holder.as_str()).and(scope.eq(<&str>::from(within))));
-        let rows: Vec<(String, String)> = found.select((object, role)).load(self.conn)?;
-        rows.into_iter().map(|(on, held)| Ok((on, held.parse()?))).collect()
+        let found = table.filter(principal.eq(holder.as_str()).and(scope.lt(<&str>::from(Scope::Resource))));
+        let rows: Vec<(String, String, String)> = found.select((scope, object, role)).load(self.conn)?;
+        rows.into_iter().map(|(kind, on, held)| Ok((kind.parse()?, on, held.parse()?))).collect()
     }
 
     /// What a user holds or, for a group, what its members get by being in it.
@@ -94,13 +96,14 @@ impl Db<'_> {
             if subject.principals.contains(&holder) {
                 continue;
             }
-            unvisited.extend(self.held_by(&holder, Scope::Group)?.into_iter().map(|(group, _)| group.into()));
-            subject
-                .enrollment_roles
-                .extend(self.held_by(&holder, Scope::Enrollment)?.into_iter().map(|held| held.1));
-            self.held_by(&holder, Scope::Label)?
-                .into_iter()
-                .for_each(|(label, role)| hold(label.into(), role));
+            for (scope, on, role) in self.held_by(&holder)? {
+                match scope {
+                    Scope::Group => unvisited.push(on.into()),
+                    Scope::Enrollment => subject.enrollment_roles.push(role),
+                    Scope::Label => hold(on.into(), role),
+                    Scope::Resource => {}
+                }
+            }
             subject.principals.push(holder);
         }
         subject.principals.push(PrincipalId::everyone());
@@ -111,7 +114,10 @@ impl Db<'_> {
     pub fn granted_resources(&mut self, subject: &Subject) -> Result<HashSet<Rid>> {
         let mut found = HashSet::new();
         for holder in &subject.principals {
-            found.extend(self.held_by(holder, Scope::Resource)?.into_iter().map(|(rid, _)| Rid::from(rid)));
+            let held =
+                grants::principal.eq(holder.as_str()).and(grants::scope.eq(<&str>::from(Scope::Resource)));
+            let objects = grants::table.filter(held).select(grants::object).load::<String>(self.conn)?;
+            found.extend(objects.into_iter().map(Rid::from));
         }
         Ok(found)
     }

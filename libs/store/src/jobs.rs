@@ -135,6 +135,12 @@ impl Db<'_> {
         if job.status != JobStatus::Running {
             self.notify(CHANGES, "")?;
         }
+        Ok(())
+    }
+
+    /// Saves a job that has just ended, and keeps the list of standing failures.
+    pub fn end_job(&mut self, job: &Job) -> Result<()> {
+        self.save_job(job)?;
         if matches!(job.status, JobStatus::Succeeded | JobStatus::Failed) {
             self.clear_failure(job)?;
         }

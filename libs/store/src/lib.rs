@@ -28,6 +28,7 @@ mod schedules;
 mod settings;
 mod signal;
 pub mod streams;
+mod supposition;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -37,7 +38,7 @@ mod writings;
 
 pub use audit_search::AuditQuery;
 pub use blobs::{Blobs, Horizons};
-pub use database::{Db, Store, Supposition};
+pub use database::{Db, Store};
 pub use datasets::StoredSchema;
 pub use deliveries::{DeliveryQuery, FileMark};
 pub use files::{FileQuery, Staged};
@@ -48,6 +49,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use settings::Setting;
 pub use signal::Hearing;
+pub use supposition::Supposition;
 pub use volumes::{Volume, day_of};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

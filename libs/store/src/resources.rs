@@ -4,6 +4,7 @@ use diesel::prelude::*;
 use outgate_model::ids::Rid;
 use outgate_model::resource::{Resource, ResourceKind};
 
+use crate::database::ROWS_AT_ONCE;
 use crate::tables::grants;
 use crate::tables::resources::{self, body, kind, name, parent, rid};
 use crate::{Db, Result, json, parse_all, parse_one, required};
@@ -59,6 +60,26 @@ impl Db<'_> {
         Ok(line)
     }
 
+    /// How many levels lie below a resource.
+    pub fn height(&mut self, of: &Rid) -> Result<usize> {
+        let (mut folders, mut height) = (vec![of.to_string()], 0);
+        while !folders.is_empty() {
+            let mut below: Vec<(String, String)> = vec![];
+            for some in folders.chunks(ROWS_AT_ONCE) {
+                below.extend(resources::table.filter(parent.eq_any(some)).select((rid, kind)).load::<(
+                    String,
+                    String,
+                )>(
+                    self.conn
+                )?);
+            }
+            height += usize::from(!below.is_empty());
+            below.retain(|(_, found)| found == ResourceKind::Folder.as_str());
+            folders = below.into_iter().map(|(folder, _)| folder).collect();
+        }
+        Ok(height)
+    }
+
     pub fn child(&mut self, folder: &Rid, named: &str) -> Result<Option<Resource>> {
         let found = resources::table.filter(parent.eq(folder.as_str()).and(name.eq(named)));
         parse_one(found.select(body).load(self.conn))
@@ -78,11 +99,15 @@ impl Db<'_> {
         (after_name, after_rid): (&str, &str),
         limit: i64,
     ) -> Result<Vec<Resource>> {
-        let pattern = format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+        // Both stores fold only ASCII in this column, whatever the database's locale.
+        let pattern = format!(
+            "%{}%",
+            text.to_ascii_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_")
+        );
         let found = resources::table
             .filter(kind.eq_any(kinds.iter().map(|wanted| wanted.as_str())))
             .filter(name.ge(after_name).and(name.gt(after_name).or(rid.gt(after_rid))))
-            .filter(lower(name).like(lower(pattern)).escape('!'));
+            .filter(lower(name).like(pattern).escape('!'));
         parse_all(found.order((name, rid)).limit(limit).select(body).load(self.conn))
     }
 

@@ -45,10 +45,13 @@ impl Store {
         mut go_on: impl FnMut() -> bool,
         heard: impl Fn(&str),
     ) -> Result<Hearing> {
-        let AnyConnection::Postgres(connection) = &mut *self.pool.get()? else {
+        let listen = |connection: &mut AnyConnection| match connection {
+            AnyConnection::Postgres(connection) => connection.batch_execute(&format!("LISTEN {}", channel.0)),
+            AnyConnection::Sqlite(_) => Ok(()),
+        };
+        let AnyConnection::Postgres(connection) = &mut *self.connection(listen)? else {
             return Ok(Hearing::Impossible);
         };
-        connection.batch_execute(&format!("LISTEN {}", channel.0))?;
         while go_on() {
             for notification in connection.notifications_iter() {
                 heard(&notification?.payload);

@@ -8,11 +8,9 @@ use outgate_model::ids::Rid;
 use outgate_model::label::Labels;
 use outgate_model::place::Place;
 
-use crate::database::AnyConnection;
+use crate::database::{AnyConnection, ROWS_AT_ONCE};
 use crate::tables::{writings, written_objects};
-use crate::{Db, Result, json, parse_one, required};
-
-const ROWS_AT_ONCE: usize = 1000;
+use crate::{Db, Result, json, parse_all};
 
 impl Db<'_> {
     /// Call it before the job sends these objects, each given with its size. The note stands whether or not they
@@ -71,9 +69,11 @@ impl Db<'_> {
         }
         // Views that start at one snapshot are nested, so the longest stands for them all.
         let mut found: BTreeMap<_, Input> = BTreeMap::new();
-        for number in numbers {
-            let body = writings::table.find(number).select(writings::body).load(self.conn);
-            for input in required(parse_one::<Vec<Input>>(body)?, &number)? {
+        for numbers in Vec::from_iter(numbers).chunks(ROWS_AT_ONCE) {
+            let bodies = writings::table.filter(writings::number.eq_any(numbers)).order(writings::number);
+            for input in
+                parse_all::<Vec<Input>>(bodies.select(writings::body).load(self.conn))?.into_iter().flatten()
+            {
                 let end = |input: &Input| input.view.as_ref().map(|view| view.end);
                 let start = input.view.as_ref().map(|view| (view.branch.clone(), view.start));
                 let longest = found.entry((input.rid.clone(), start)).or_insert_with(|| input.clone());

@@ -35,6 +35,20 @@ pub enum RunResult {
     },
 }
 
+impl std::fmt::Display for RunResult {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Submitted { build_rid } => return write!(f, "Started {build_rid}"),
+            Self::Ignored { reason: SkipReason::Paused } => "Skipped: the schedule is paused.",
+            Self::Ignored { reason: SkipReason::FlowArchived } => "Skipped: its flow is archived.",
+            Self::Ignored { reason: SkipReason::PreviousBuildRunning } => {
+                "Skipped: its last build is still running."
+            }
+            Self::Error { description, .. } => description,
+        })
+    }
+}
+
 outgate_model::requests! {
     pub struct SaveSchedule {
         /// It need not be unique.
@@ -53,7 +67,7 @@ outgate_model::requests! {
 
 crate::queries! {
     pub struct ListSchedules {
-        /// An export, query or flow that they start, directly or through a flow.
+        /// An export, import, query or flow that they start, directly or through a flow.
         pub target_rid: Option<Rid>,
     }
 }

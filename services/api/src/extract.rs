@@ -136,7 +136,8 @@ segments!(String, Rid, PrincipalId, LabelId);
 
 impl Extract for Change {
     async fn extract(incoming: &mut Incoming) -> Result<Self> {
-        let verb = incoming.request.path().rsplit('/').next().unwrap_or_default();
+        // The decoded path, which is what the router went by.
+        let verb = incoming.request.match_info().as_str().rsplit('/').next().unwrap_or_default();
         Ok(if verb.starts_with("add") { Self::Add } else { Self::Remove })
     }
 }

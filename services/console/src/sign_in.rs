@@ -122,5 +122,8 @@ async fn sign_out(console: Data<Console>, request: HttpRequest, body: web::Paylo
             return console.respond(&request, Some(visitor), Err(error)).await;
         }
     }
-    browser::redirect(&request, Some("/sign-in")).finish()
+    // The visit may only have seemed to be over, as when the store is down.
+    let mut response = browser::redirect(&request, Some("/sign-in"));
+    console.set_cookie(&mut response, VISIT, "", Duration::ZERO);
+    response.finish()
 }

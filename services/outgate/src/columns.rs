@@ -48,7 +48,7 @@ pub fn column(name: &str, kind: &str) -> Result<FieldSchema> {
     let field = parse_type(&kind.to_uppercase().replace(' ', ""), 0).with_context(|| {
         format!(
             "The column `{name}` has the unknown type `{kind}`. Types: string, boolean, byte, short, \
-             integer, long, float, double, decimal(PRECISION,SCALE), date,  timestamp, binary, array<TYPE>."
+             integer, long, float, double, decimal(PRECISION,SCALE), date, timestamp, binary, array<TYPE>."
         )
     })?;
     Ok(FieldSchema { name: Some(name.to_owned()), ..field })

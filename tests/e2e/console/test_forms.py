@@ -192,3 +192,11 @@ def test_an_upload_that_fails_commits_nothing_and_blocks_nothing(second, server,
     headers = {"Content-Type": "multipart/form-data; boundary=b"}
     assert reader.http.post(f"/datasets/{dataset}/upload", content=body, headers=headers).status_code == 400
     assert [it["status"] for it in engineer.all(f"datasets/{dataset}/transactions")] == ["ABORTED"]
+
+
+def test_a_schedule_that_does_not_run_says_why(server, engineer, folder, connect, directory):
+    flow = engineer.flow(engineer.file_export(engineer.dataset(folder), connect(directory.configuration)))
+    schedule = engineer.schedule(flow)
+    engineer.post(f"flows/{flow}/archive")
+    reply = Reader(server.url, engineer).post(f"/schedules/{schedule}/run")
+    assert (reply.status_code, "its flow is archived" in reply.text) == (409, True)

@@ -18,7 +18,7 @@ use outgate_wire::admin::{Member, RoleAssignment, RoleUpdate};
 pub(crate) use tokens::{hash, issue_token, new_secret};
 
 use crate::Result;
-use crate::error::{conflict, invalid, not_found};
+use crate::error::{check_id_count, conflict, invalid, not_found};
 use crate::session::Session;
 
 /// Which of a pair of routes was called.
@@ -84,6 +84,7 @@ impl Session<'_, '_> {
         object: &str,
         grants: &[Grant],
     ) -> Result<()> {
+        check_id_count(grants.len())?;
         for grant in grants {
             let id = &grant.principal;
             self.involve(id);

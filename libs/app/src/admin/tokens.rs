@@ -46,17 +46,18 @@ pub(crate) fn issue_token(
     Ok(NewToken { id, token })
 }
 
+/// And ends the user's visits to the console.
+pub(super) fn revoke_tokens(db: &mut Db<'_>, user: &PrincipalId) -> Result<()> {
+    db.end_visits_of(user)?;
+    Ok(db.tokens(user)?.into_iter().try_for_each(|token| db.revoke_token(token))?)
+}
+
 impl Session<'_, '_> {
     fn require_self_or_administrator(&mut self, user: &PrincipalId) -> Result<()> {
         if *user != self.subject.id {
             self.require_enrollment(Action::Administer)?;
         }
         self.user(user, UserStatus::Active).map(drop)
-    }
-
-    pub(super) fn revoke_tokens(&mut self, user: &PrincipalId) -> Result<()> {
-        self.db.end_visits_of(user)?;
-        Ok(self.db.tokens(user)?.into_iter().try_for_each(|token| self.db.revoke_token(token))?)
     }
 }
 
@@ -68,11 +69,10 @@ impl App {
 
     pub(crate) fn holder_of(&self, token: &str) -> Result<Actor> {
         self.engine.store.read(|db| {
-            let now = db.now()?;
             let cause = match db.token_with_hash(&hash(token))? {
                 None => "is not one of this server's",
                 Some(token) if token.revoked => "has been revoked",
-                Some(token) if token.expires_time.is_some_and(|end| end <= now) => "has expired",
+                Some(Token { expires_time: Some(end), .. }) if end <= db.now()? => "has expired",
                 Some(token) => {
                     let user = required(db.principal(&token.user_id)?, &token.user_id)?;
                     return Ok(Actor { id: user.id, name: user.name });
@@ -139,7 +139,7 @@ impl App {
             Op::new("revokeAllTokensUser", Category::ManagementTokens).on("userId", &user),
             |s| {
                 s.require_self_or_administrator(&user)?;
-                s.revoke_tokens(&user)
+                revoke_tokens(s.db, &user)
             },
         )
     }
@@ -150,8 +150,7 @@ impl App {
             let missing =
                 || not_found("UserNotFound", format!("There is no user {username}. Check the name."));
             let user = db.principal_named(PrincipalType::User, username)?.ok_or_else(missing)?;
-            db.tokens(&user.id)?.into_iter().try_for_each(|token| db.revoke_token(token))?;
-            db.end_visits_of(&user.id)?;
+            revoke_tokens(db, &user.id)?;
             let token = issue_token(db, &user.id, "recovered".into(), None)?;
             let event = Event::new("recoverToken", Category::ManagementTokens).on(&user.id);
             db.audit(event.with("username", username).with("tokenId", token.id))?;

@@ -92,7 +92,7 @@ impl App {
             let user = s.user(&id, UserStatus::Active)?;
             s.note("username", &user.name);
             let held = s.db.subject(&id)?;
-            s.revoke_tokens(&id)?;
+            super::tokens::revoke_tokens(s.db, &id)?;
             s.db.delete_principal(user)?;
             s.keep_administrators(&held)
         })

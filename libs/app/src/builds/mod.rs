@@ -72,7 +72,7 @@ impl App {
         Ok(build)
     }
 
-    /// Runs one export, query or flow.
+    /// Runs one export, import, query or flow.
     pub(crate) fn run_target(
         &self,
         actor: &Actor,
@@ -160,7 +160,7 @@ impl App {
         })
     }
 
-    /// The builds of one export, query or flow, newest first.
+    /// The builds of one export, import, query or flow, newest first.
     pub(crate) fn history(
         &self,
         actor: &Actor,

@@ -77,7 +77,7 @@ pub(super) fn backoff(options: &BuildOptions) -> Duration {
 }
 
 impl Session<'_, '_> {
-    /// One for each export and query, and for each step of each flow. It checks no right.
+    /// One for each export, import and query, and for each step of each flow. It checks no right.
     pub fn steps(&mut self, targets: &[Rid]) -> Result<Vec<Step>> {
         let mut steps = vec![];
         for target in targets {
@@ -164,7 +164,7 @@ impl Session<'_, '_> {
         Ok(shown(build, &jobs))
     }
 
-    /// Deletes an export, query or flow that nothing runs any more, and cancels its jobs that have not begun.
+    /// Deletes an export, import, query or flow that nothing runs any more, and cancels its jobs that have not begun.
     pub fn delete_target(&mut self, rid: &Rid) -> Result<()> {
         self.require_idle(rid)?;
         let mut users = vec![];

@@ -137,6 +137,11 @@ impl Session<'_, '_> {
             hides_sql = !(is_reader && self.can_read(output, None)?);
             query.sql.take_if(|_| hides_sql);
         }
+        if let (Some(run), Some(dataset)) = (&mut record.import, &record.dataset_rid)
+            && !self.can_see(dataset)?
+        {
+            run.config = run.config.clone().without_names();
+        }
         let imported = record.import.as_mut().map(|run| &mut run.inputs);
         if let Some(inputs) = record.query.as_mut().map(|run| &mut run.inputs).or(imported) {
             for input in std::mem::take(inputs) {

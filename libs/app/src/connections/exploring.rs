@@ -49,7 +49,7 @@ impl App {
                 .filter(|found| found.config.receives() == DestinationKind::Table)
                 .ok_or_else(no_tables)?)
         })?;
-        self.runtime.block_on(async {
+        let explore = async {
             let Destination::Tables(database) = self.engine.open(&connection).await? else {
                 return Err(no_tables().into());
             };
@@ -68,6 +68,7 @@ impl App {
             found.tables =
                 tables.map(|listed| ExploredTable { schema: listed.schema, table: listed.table }).collect();
             Ok(found)
-        })
+        };
+        self.runtime.block_on(outgate_engine::in_time(explore))?
     }
 }

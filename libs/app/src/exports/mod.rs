@@ -6,6 +6,7 @@ mod running;
 
 use outgate_gate::Action;
 use outgate_model::audit::Category;
+use outgate_model::dataset::View;
 use outgate_model::export::{Export, ExportConfig, ExportState, TableMode};
 use outgate_model::ids::Rid;
 use outgate_model::resource::{Resource, ResourceKind};
@@ -82,7 +83,7 @@ impl Session<'_, '_> {
 
     /// A job keeps the configuration and the position that it began with, so neither may change under it.
     pub fn require_idle(&mut self, rid: &Rid) -> Result<()> {
-        if !self.db.unfinished_jobs()?.iter().any(|job| job.target_rid == *rid && job.fence > 0) {
+        if !self.unfinished_jobs_of(rid)?.iter().any(|job| job.fence > 0) {
             return Ok(());
         }
         Err(conflict("JobRunning", "One of its jobs is running. Wait for that to end, or stop it.").into())
@@ -94,12 +95,22 @@ impl Session<'_, '_> {
         Ok(export)
     }
 
+    /// Rows leave with the names of their columns, and files as they are.
+    fn require_columns_of(&mut self, config: &ExportConfig, view: Option<&View>) -> Result<()> {
+        self.require_schema_of(view.filter(|_| !matches!(config, ExportConfig::File(_))))
+    }
+
     /// With the user as its last editor.
     fn checked_export(&mut self, rid: &Rid, request: SaveExport) -> Result<Export> {
         let SaveExport { dataset_rid, connection_rid, config, .. } = request;
         let data = self.visible(&dataset_rid, DATASET_OR_STREAM)?;
         self.visible(&connection_rid, CONNECTION)?;
         checks::check(&config, data.kind, &self.db.connection(&connection_rid)?.config)?;
+        // One who may not read the data can save its export, and the gate then refuses to run it.
+        let view = self.db.current_view(&dataset_rid)?;
+        if self.can_inspect(&dataset_rid, view.as_ref())? {
+            self.require_columns_of(&config, view.as_ref())?;
+        }
         let export = Export {
             rid: rid.clone(),
             dataset_rid,

@@ -38,8 +38,10 @@ impl Session<'_, '_> {
         Ok(None)
     }
 
+    /// Those of a flow are its steps'.
     pub fn unfinished_jobs_of(&mut self, rid: &Rid) -> Result<Vec<Job>> {
-        Ok(self.db.unfinished_jobs()?.into_iter().filter(|job| job.target_rid == *rid).collect())
+        let is_its = |job: &Job| job.target_rid == *rid || job.flow_rid.as_ref() == Some(rid);
+        Ok(self.db.unfinished_jobs()?.into_iter().filter(is_its).collect())
     }
 }
 
@@ -70,6 +72,9 @@ impl App {
             let mut decision = s.gate.decide_export(&export_facts(s.db, s.gate, &pinned, &actor.id)?);
             s.redact_decision(&mut decision)?;
             let may_inspect = s.can_inspect(&pinned.export.dataset_rid, pinned.view.as_ref())?;
+            if may_inspect {
+                s.require_columns_of(&pinned.export.config, pinned.view.as_ref())?;
+            }
             let may_contact =
                 s.is_enrolled(Action::Approve) || s.may(&pinned.connection.rid, Action::Edit)?;
             Ok((pinned, decision, may_inspect, may_contact))

@@ -207,6 +207,11 @@ impl App {
             Op::new("moveResource", Category::MetaDataUpdate).on("resourceRid", &rid).with("to", &request);
         self.write(actor, op, |s| {
             let resource = s.require(&rid, &[], Action::Edit)?;
+            // A schedule's name need not be unique, so it is kept apart from that of its resource.
+            if let Some((name, mut schedule)) = request.display_name.clone().zip(s.db.schedule(&rid)?) {
+                schedule.display_name = name;
+                s.db.save_schedule(&schedule)?;
+            }
             let name = request.display_name.unwrap_or_else(|| resource.name.clone());
             let moved = s.relocate(resource, request.parent_folder_rid, &name)?;
             s.refuse_schedule_loops()?;

@@ -39,7 +39,7 @@ impl Session<'_, '_> {
     }
 
     fn create(&mut self, folder: Rid, kind: ResourceKind, name: &str) -> Result<Resource> {
-        self.check_place(&folder, name)?;
+        self.check_place(&folder, name, 0)?;
         let (user, now) = (self.subject.id.clone(), self.db.now()?);
         let rid = Rid::generate(if kind == ResourceKind::Stream { "dataset" } else { kind.as_str() });
         let resource = Resource {
@@ -62,7 +62,8 @@ impl Session<'_, '_> {
         Ok(resource)
     }
 
-    fn check_place(&mut self, folder: &Rid, name: &str) -> Result<()> {
+    /// For a resource with `height` levels below it.
+    fn check_place(&mut self, folder: &Rid, name: &str, height: usize) -> Result<()> {
         check_name(name)?;
         if self.db.child(folder, name)?.is_some() {
             let taken = conflict(
@@ -75,7 +76,7 @@ impl Session<'_, '_> {
                 .with("resourceName", name)
                 .into());
         }
-        if self.db.ancestry(folder)?.len() > MAX_FOLDER_DEPTH {
+        if self.db.ancestry(folder)?.len() + height > MAX_FOLDER_DEPTH {
             let cause =
                 format!("Folders nest {MAX_FOLDER_DEPTH} deep at most. Choose a folder nearer the root.");
             return Err(invalid("FolderTooDeep", cause).into());
@@ -101,7 +102,8 @@ impl Session<'_, '_> {
             }
         }
         if to != from || name != resource.name {
-            self.check_place(&to, name)?;
+            let height = if to == from { 0 } else { self.db.height(&rid)? };
+            self.check_place(&to, name, height)?;
         }
         let before = self.db.carried_labels(&rid, None)?;
         let (updated_by, updated_time) = (self.subject.id.clone(), self.db.now()?);

@@ -151,7 +151,7 @@ impl Sieve {
     }
 
     /// The next cursor, unless this run has brought nothing.
-    pub async fn finish(self, lake: &Lake) -> Result<Option<(Cursor, PendingBlob)>> {
+    pub async fn finish(self, lake: &Lake, dataset: String) -> Result<Option<(Cursor, PendingBlob)>> {
         let Self { mut ties, mut nulls, earlier_ties, earlier_nulls, highest, is_timestamp, .. } = self;
         if ties.is_empty() && nulls.is_empty() && !self.has_too_many_ties {
             return Ok(None);
@@ -168,7 +168,7 @@ impl Sieve {
         }
         let (blob, highest) =
             (writer.finish_pending().await?, highest.map(|number| CursorValue { number, is_timestamp }));
-        Ok(Some((Cursor { highest, seen: blob.blob().clone(), tie_count }, blob)))
+        Ok(Some((Cursor { dataset, highest, seen: blob.blob().clone(), tie_count }, blob)))
     }
 }
 

@@ -26,6 +26,7 @@ use outgate_wire::builds::{Build, BuildReport};
 use outgate_wire::exports::ResetOutcome;
 use outgate_wire::imports::{self as wire, ListImports, SaveImport};
 use outgate_wire::{Page, Paging};
+pub(crate) use rows::with_connection;
 
 use crate::connections::CONNECTION;
 use crate::datasets::DATASET;
@@ -42,7 +43,7 @@ fn op(name: &str, category: Category, request: &SaveImport) -> Op {
         .on("datasetRid", &request.dataset_rid)
         .with("displayName", &request.display_name)
         .with("placement", request.placement)
-        .with("config", &request.config)
+        .with("config", request.config.clone().without_names())
 }
 
 impl Session<'_, '_> {
@@ -53,14 +54,8 @@ impl Session<'_, '_> {
     fn describe_import(&mut self, resource: Resource) -> Result<wire::Import> {
         let Import { rid, connection_rid, dataset_rid, placement, mut config, edited_by, .. } =
             self.import(&resource.rid)?;
-        // These name the dataset's columns, and can quote its values.
-        if self.if_visible(Some(dataset_rid.clone()))?.is_none() {
-            match &mut config {
-                ImportConfig::Files(it) => it.parsing.schema = None,
-                ImportConfig::Bigquery(it) => {
-                    (it.query, it.udf, it.incremental_column, it.time_column) = Default::default()
-                }
-            }
+        if !self.can_see(&dataset_rid)? {
+            config = config.without_names();
         }
         Ok(wire::Import {
             rid,

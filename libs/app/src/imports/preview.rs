@@ -140,7 +140,7 @@ impl App {
             };
             timeout(TIME_LIMIT, sample).await.map_err(|_| too_slow())?
         });
-        let labels = self.write(actor, op.with("config", config), |s| {
+        let labels = self.write(actor, op.with("config", config.clone().without_names()), |s| {
             s.require(from.rid(), &[], Action::Edit)?;
             let mut decision = s.clear_download_of(from.rid(), &inputs)?;
             s.note("inputs", &inputs);

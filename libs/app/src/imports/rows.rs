@@ -11,6 +11,7 @@ use outgate_connector::results::{Outline, Part, Reader, Rowset, TableSource, Wan
 use outgate_connector::tables::TableDestination;
 use outgate_engine::{Engine, Failure, Result};
 use outgate_lake::{JsonRows, Lake, Lifetime, PartitionedWriter};
+use outgate_model::connection::ConnectionConfig;
 use outgate_model::dataset::Input;
 use outgate_model::ids::Rid;
 use outgate_model::import::{BigqueryImport, Cursor};
@@ -101,7 +102,7 @@ impl<'a> Reading<'a> {
     }
 }
 
-pub(super) fn with_connection(connection: &Rid, mut delivered: Vec<Input>) -> Vec<Input> {
+pub(crate) fn with_connection(connection: &Rid, mut delivered: Vec<Input>) -> Vec<Input> {
     delivered.retain(|input| input.rid != *connection);
     delivered.insert(0, Input::whole(connection.clone()));
     delivered
@@ -130,6 +131,24 @@ impl Attempt {
         Reader { job: &self.run.job.rid, attempt: self.run.job.fence }
     }
 
+    /// Going on from the cursor of another one would pass over rows in silence.
+    fn dataset_of_cursor(&self, config: &BigqueryImport) -> Result<String> {
+        let ConnectionConfig::Bigquery(connection) = &self.connection.config else {
+            return Err(Failure::wrong_destination());
+        };
+        let dataset = config.dataset.as_ref().or(connection.dataset.as_ref());
+        let now = dataset.iter().fold(connection.project_id.clone(), |project, it| format!("{project}.{it}"));
+        match self.import.cursor.as_ref().filter(|cursor| cursor.dataset != now) {
+            None => Ok(now),
+            Some(Cursor { dataset: then, .. }) => Err(Failure::refused(
+                "ImportSourceChanged",
+                format!(
+                    "The import's cursor is from {then}, and it now reads {now}. Reset it, to bring every row there."
+                ),
+            )),
+        }
+    }
+
     fn note_inputs(&self, reading: &Reading) -> Result<Vec<Input>> {
         let inputs = with_connection(&self.connection.rid, reading.delivered(&self.run.engine)?);
         self.note(|import| import.inputs.clone_from(&inputs));
@@ -144,6 +163,7 @@ impl Attempt {
     ) -> Result<Harvest> {
         let (run, engine, cursor) = (&self.run, &self.run.engine, self.import.cursor.as_ref());
         run.phase("check");
+        let dataset = self.dataset_of_cursor(config)?;
         let direct = BigqueryImport { gcs_bucket: None, ..config.clone() };
         let mut reading = Reading::new(engine, tables, config, cursor).await?;
         let inputs = self.note_inputs(&reading)?;
@@ -160,7 +180,7 @@ impl Attempt {
         let (inputs, arrivals) = (self.note_inputs(&reading)?, arrivals?);
         table::check_fit(run, &self.lake, &self.import, &arrivals).await?;
         let cursor = match reading.sieve {
-            Some(sieve) => sieve.finish(&self.lake).await?,
+            Some(sieve) => sieve.finish(&self.lake, dataset).await?,
             None => None,
         };
         Ok(Harvest { inputs, arrivals, unchanged: vec![], cursor })

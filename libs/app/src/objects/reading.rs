@@ -3,7 +3,6 @@
 use futures::{StreamExt, TryStreamExt};
 use outgate_connector::sources::check_prefix;
 use outgate_model::audit::Category;
-use outgate_model::dataset::Input;
 use outgate_model::ids::Rid;
 use outgate_model::object::ObjectInfo;
 use outgate_model::place::Place;
@@ -13,6 +12,7 @@ use outgate_wire::{MAX_PAGE_SIZE, Page, Paging};
 use super::existing;
 use crate::error::{conflict, invalid};
 use crate::glob::Glob;
+use crate::imports::with_connection;
 use crate::session::Op;
 use crate::{Actor, App, Download, Error, Result, paging};
 
@@ -85,8 +85,7 @@ impl App {
         }
         self.write(actor, op, |s| {
             s.file_connection(&rid)?;
-            let mut inputs = s.db.written_into([(folder.join(&name), object.size_bytes)])?;
-            inputs.insert(0, Input::whole(rid.clone()));
+            let inputs = with_connection(&rid, s.db.written_into([(folder.join(&name), object.size_bytes)])?);
             let decision = s.clear_download_of(&rid, &inputs)?;
             s.note("inputs", inputs);
             s.note("decision", decision);

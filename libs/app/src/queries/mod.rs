@@ -22,6 +22,7 @@ use outgate_wire::queries::{self as wire, ListQueries, SaveQuery};
 use outgate_wire::{Page, Paging};
 
 use crate::datasets::DATASET;
+use crate::error::check_id_count;
 use crate::error::invalid;
 use crate::filesystem::folder_of;
 use crate::paging::keyed;
@@ -67,15 +68,16 @@ fn files_of(
 }
 
 /// The SQL stays out of the event, because its literals may be row values.
-fn op(name: &str, category: Category, request: &SaveQuery) -> Op {
+fn op(name: &str, category: Category, request: &SaveQuery) -> Result<Op> {
+    check_id_count(request.inputs.len() + request.stopped_labels.values().flatten().count())?;
     let op = Op::new(name, category).on("outputDatasetRid", &request.output_dataset_rid);
     let op = request.inputs.values().fold(op, Op::involving);
     let op = op.with("displayName", &request.display_name).with("inputs", &request.inputs);
     if request.stopped_labels.values().all(Vec::is_empty) {
-        return op;
+        return Ok(op);
     }
     let op = request.stopped_labels.values().flatten().fold(op, Op::involving);
-    op.also(Category::ManagementMarkings).with("stoppedLabels", &request.stopped_labels)
+    Ok(op.also(Category::ManagementMarkings).with("stoppedLabels", &request.stopped_labels))
 }
 
 impl Session<'_, '_> {
@@ -145,7 +147,7 @@ impl Session<'_, '_> {
 impl App {
     pub fn create_query(&self, actor: &Actor, request: SaveQuery) -> Result<wire::Query> {
         parse(&request.sql, &request.inputs)?;
-        self.write(actor, op("createQuery", Category::MetaDataCreate, &request), |s| {
+        self.write(actor, op("createQuery", Category::MetaDataCreate, &request)?, |s| {
             let (output, folder) =
                 (s.visible(&request.output_dataset_rid, DATASET)?, request.parent_folder_rid.clone());
             let resource = s.create_beside(&output, folder, ResourceKind::Query, &request.display_name)?;
@@ -185,7 +187,7 @@ impl App {
 
     pub fn replace_query(&self, actor: &Actor, rid: Rid, request: SaveQuery) -> Result<wire::Query> {
         parse(&request.sql, &request.inputs)?;
-        self.write(actor, op("replaceQuery", Category::MetaDataUpdate, &request).on("queryRid", &rid), |s| {
+        self.write(actor, op("replaceQuery", Category::MetaDataUpdate, &request)?.on("queryRid", &rid), |s| {
             let resource = s.require(&rid, QUERY, Action::Edit)?;
             s.require_idle(&rid)?;
             let resource = s.relocate(resource, request.parent_folder_rid.clone(), &request.display_name)?;

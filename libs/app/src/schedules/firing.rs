@@ -136,7 +136,8 @@ impl App {
             let mut due = vec![];
             for mut schedule in db.schedules()? {
                 let before = schedule.watch.clone();
-                if advance(db, &mut schedule)? != Firing::Wait || schedule.watch != before {
+                // One that fails here fails again when it is fired, and is told of there.
+                if !matches!(advance(db, &mut schedule), Ok(Firing::Wait)) || schedule.watch != before {
                     due.push(schedule.rid);
                 }
             }

@@ -141,6 +141,9 @@ impl App {
         let op = on_stream(Op::new("setStreamRetention", Category::MetaDataUpdate), &rid, &branch);
         self.write(actor, op.with("retention", retention), |s| {
             let (stream, view) = s.stream(&rid, &branch, Some(Action::Manage))?;
+            if retention.drop_unsent && s.db.audit_feed(&rid)?.is_some() {
+                return Err(s.forbidden("That is a feed of the audit log, whose lines are never dropped unsent. Leave dropUnsent out."));
+            }
             let stream = Stream { retention, ..stream };
             s.db.save_stream(&stream)?;
             Ok(describe(&stream, view))

@@ -36,8 +36,8 @@ fn sign_in(config: &BigqueryConfig) -> SignIn {
 
 /// Returns the endpoint.
 pub fn validate(config: &BigqueryConfig) -> Result<Url> {
-    if !is_made_of(&config.project, "-_.:") {
-        return Err(invalid("The project is not a project's id.", "Give one such as my-project-123."));
+    if !is_made_of(&config.project_id, "-_.:") {
+        return Err(invalid("projectId is not a project's id.", "Give one such as my-project-123."));
     }
     if config.location.as_ref().is_some_and(|location| !is_made_of(location, "-")) {
         return Err(invalid(
@@ -80,7 +80,7 @@ impl Client {
             segments
                 .pop_if_empty()
                 .extend(root)
-                .extend(["bigquery", "v2", "projects", &self.config.project])
+                .extend(["bigquery", "v2", "projects", &self.config.project_id])
                 .extend(path);
         }
         url
@@ -101,7 +101,7 @@ impl Client {
     }
 
     pub fn table_name(&self, dataset: &str, table: &str) -> Result<TableName> {
-        TableName::new(&self.config.project, dataset, table)
+        TableName::new(&self.config.project_id, dataset, table)
     }
 
     /// Where the dataset's jobs must run.

@@ -55,9 +55,11 @@ pub fn explain(refusal: &Refusal) -> ConnectorError {
 
 /// Whether the job changed nothing, and the same would likely go through a little later.
 pub fn is_worth_repeating(error: &ErrorProto) -> bool {
-    let said = error.message.to_lowercase();
+    is_rate_limit(error) || error.message.to_lowercase().contains("due to concurrent update")
+}
+
+fn is_rate_limit(error: &ErrorProto) -> bool {
     matches!(error.reason.as_str(), "rateLimitExceeded" | "jobRateLimitExceeded")
-        || said.contains("due to concurrent update")
 }
 
 /// For a job that failed, which BigQuery reports inside a reply of 200.
@@ -72,8 +74,8 @@ pub fn of_job(action: &str, error: &ErrorProto) -> ConnectorError {
     };
     let mut explained = explain(&Refusal { action, status, reason: &error.reason, said: &error.message });
     explained.message = format!("Could not {action}: BigQuery's job failed with {}.", error.reason);
-    // What a job says of its data may quote a value.
-    if status == 400 {
+    // What a job says of its data may quote a value, and a query can make it say anything.
+    if status == 400 || (status == 429 && !is_rate_limit(error)) {
         return explained.with_detail(&error.message);
     }
     explained.message = format!("{} {}.", explained.message, error.message.trim_end_matches('.'));

@@ -100,7 +100,7 @@ pub fn failure(job: &Job) -> Option<&ErrorProto> {
 impl Client {
     pub fn job(&self, id: &JobId, configuration: JobConfiguration) -> Job {
         let reference = JobReference::new()
-            .set_project_id(&self.config.project)
+            .set_project_id(&self.config.project_id)
             .set_job_id(&id.id)
             .set_location(&id.location);
         Box::new(model::Job::new().set_job_reference(reference).set_configuration(configuration))

@@ -68,8 +68,8 @@ impl TableDestination for Bigquery {
         Some(self)
     }
 
-    fn place(&self, target: &TableExport) -> Option<Place> {
-        Some(Place::table(self.0.dataset(target.schema.as_deref()).ok()?, &target.table))
+    fn places(&self, target: &TableExport) -> Result<Vec<Place>> {
+        Ok(vec![Place::table(self.0.dataset(target.schema.as_deref())?, &target.table)])
     }
 
     async fn check(&self) -> Result<()> {
@@ -80,7 +80,7 @@ impl TableDestination for Bigquery {
     }
 
     async fn databases(&self) -> Result<Vec<String>> {
-        Ok(vec![self.0.config.project.clone()])
+        Ok(vec![self.0.config.project_id.clone()])
     }
 
     async fn schemas(&self) -> Result<Vec<String>> {

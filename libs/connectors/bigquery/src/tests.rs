@@ -30,12 +30,12 @@ fn config() -> BigqueryConfig {
     let _ = rustls::crypto::ring::default_provider().install_default();
     match std::env::var("OUTGATE_TEST_BIGQUERY_KEY_FILE") {
         Ok(path) => BigqueryConfig {
-            project: server("OUTGATE_TEST_BIGQUERY_PROJECT"),
+            project_id: server("OUTGATE_TEST_BIGQUERY_PROJECT"),
             service_account_key: Some(Secret::AsPlaintextValue(std::fs::read_to_string(path).unwrap())),
             ..Default::default()
         },
         Err(_) => BigqueryConfig {
-            project: "test".into(),
+            project_id: "test".into(),
             endpoint: Some(server("OUTGATE_TEST_BIGQUERY_STRICT_ENDPOINT")),
             ..Default::default()
         },

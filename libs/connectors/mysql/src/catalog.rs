@@ -17,6 +17,10 @@ const TABLE: &str = "SELECT engine FROM information_schema.tables WHERE table_sc
 const COLUMNS: &str = "SELECT column_name, column_type, is_nullable = 'YES', \
     column_default IS NOT NULL OR extra LIKE '%auto_increment%', extra REGEXP '(VIRTUAL|STORED) GENERATED' \
     FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position";
+/// MariaDB gives a default of null as the text `NULL`, and quotes any other text.
+const NEVER_ALIKE: &str = "SELECT column_name FROM information_schema.columns WHERE table_schema = ? AND table_name = ? \
+    AND (extra LIKE '%auto_increment%' OR (is_nullable = 'YES' AND extra = '' \
+    AND (column_default IS NULL OR (column_default = 'NULL' AND VERSION() LIKE '%MariaDB%'))))";
 const UNIQUE_INDEXES: &str = "SELECT index_name, IF(sub_part IS NULL, column_name, NULL) \
     FROM information_schema.statistics WHERE table_schema = ? AND table_name = ? AND non_unique = 0";
 const REFERRERS: &str = "SELECT DISTINCT constraint_schema, table_name, unique_constraint_schema, referenced_table_name \
@@ -83,6 +87,11 @@ pub async fn find(session: &mut Session, name: &Name) -> Result<Option<Table>> {
     let unique_keys =
         unique_indexes.values().filter_map(|columns| columns.iter().cloned().collect()).collect();
     Ok(Some(Table { engine, shape: Shape { columns, unique_keys }, unique_indexes }))
+}
+
+/// The columns in which no two rows clash if they are given no value.
+pub async fn never_alike(session: &mut Session, name: &Name) -> Result<Vec<String>> {
+    session.rows(NEVER_ALIKE, name.parameters()).await
 }
 
 /// The other tables that have a foreign key to this one.

@@ -42,20 +42,17 @@ impl Session {
             .client_found_rows(true)
             .tcp_keepalive(Some(Duration::from_secs(30)));
         let connecting = async {
-            match Conn::new(options.clone().ssl_opts(tls(address))).await {
+            let connected = match Conn::new(options.clone().ssl_opts(tls(address))).await {
                 Err(Error::Driver(DriverError::NoClientSslFlagFromServer))
                     if address.tls == TlsMode::Prefer =>
                 {
                     Conn::new(options).await
                 }
                 outcome => outcome,
-            }
+            };
+            Self::set_up(connected.map_err(|error| not_connected(address, error))?).await
         };
-        let connected = tokio::time::timeout(address.connect_timeout, connecting).await;
-        Self::set_up(
-            connected.map_err(|_| address.timed_out())?.map_err(|error| not_connected(address, error))?,
-        )
-        .await
+        tokio::time::timeout(address.connect_timeout, connecting).await.map_err(|_| address.timed_out())?
     }
 
     async fn set_up(mut conn: Conn) -> Result<Self> {
@@ -116,11 +113,11 @@ fn tls(address: &Address) -> Option<SslOpts> {
     match address.tls {
         TlsMode::Disable => None,
         _ if !address.checks_certificate() => Some(options.with_danger_accept_invalid_certs(true)),
-        mode => Some(
+        // The driver cannot be relied on to check the issuer alone, so `verify-ca` checks the host name too.
+        _ => Some(
             options
                 .with_disable_built_in_roots(true)
-                .with_root_certs(address.authorities().iter().map(|root| root.to_vec().into()).collect())
-                .with_danger_skip_domain_validation(mode != TlsMode::VerifyFull),
+                .with_root_certs(address.authorities().iter().map(|root| root.to_vec().into()).collect()),
         ),
     }
 }

@@ -35,7 +35,11 @@ impl Survey {
             Some(Table { engine: None, .. }) => inspection.problems.push(check::not_a_table(&label)),
             Some(table) => {
                 inspection.problems.extend(without_transactions(name, table));
-                inspection.problems.extend(rival_keys(name, table, target, schema));
+                if target.mode == TableMode::Upsert {
+                    let mut apart = catalog::never_alike(session, name).await?;
+                    apart.retain(|column| schema.index_of(column).is_err());
+                    inspection.problems.extend(rival_keys(name, table, target, &apart));
+                }
                 check_access(session, name, table, target, &mut inspection).await?;
             }
             None if target.create_table => {
@@ -58,14 +62,13 @@ fn without_transactions(name: &Name, table: &Table) -> Option<Problem> {
     ))
 }
 
-/// `ON DUPLICATE KEY` acts on any unique index, so a clash in another would overwrite an unrelated row.
-fn rival_keys(name: &Name, table: &Table, target: &TableExport, schema: &Schema) -> Vec<Problem> {
+/// `ON DUPLICATE KEY` acts on any unique index, so a clash in another would overwrite an unrelated row. An index
+/// cannot clash if it has one of the columns `apart`, which the load leaves to take a null or a new number.
+fn rival_keys(name: &Name, table: &Table, target: &TableExport, apart: &[String]) -> Vec<Problem> {
     let keys = merge_keys(target);
-    let is_generated = |name: &String| table.shape.columns.iter().any(|it| it.generated && it.name == *name);
-    let follows_data = |name: &String| schema.index_of(name).is_ok() || is_generated(name);
     let is_rival = |columns: &[Option<String>]| {
         let has_key = keys.iter().all(|key| columns.iter().flatten().any(|column| column == key));
-        !has_key && columns.iter().any(|column| column.as_ref().is_none_or(follows_data))
+        !has_key && !columns.iter().flatten().any(|column| apart.contains(column))
     };
     let problem = |index| {
         Problem::new(

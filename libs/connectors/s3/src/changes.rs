@@ -17,7 +17,7 @@ use outgate_model::object::ObjectInfo;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::Bucket;
-use crate::errors::{explain, has_status, was_turned_away};
+use crate::errors::{explain, has_status};
 use crate::source::described;
 use crate::upload::{Needs, Retries, Upload};
 
@@ -30,7 +30,7 @@ const IN_COPY_SOURCE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').re
 fn outcome(key: &str, error: ConnectorError) -> ChangeError {
     match error.kind {
         ErrorKind::AlreadyExists | ErrorKind::NotFound => ChangeError::conflict(key),
-        ErrorKind::Busy if was_turned_away(&error) => ChangeError::Refused(error),
+        ErrorKind::Busy if error.was_turned_away => ChangeError::Refused(error),
         ErrorKind::Unreachable | ErrorKind::Busy => ChangeError::ReplyLost(error),
         _ => ChangeError::Refused(error),
     }

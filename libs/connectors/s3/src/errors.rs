@@ -11,15 +11,6 @@ pub fn has_status<E>(error: &SdkError<E, HttpResponse>, status: u16) -> bool {
     error.raw_response().is_some_and(|response| response.status().as_u16() == status)
 }
 
-const ANSWERED: &str = "the store answered";
-
-/// Whether an error of `explain` is an answer that S3 gives before it changes anything.
-pub fn was_turned_away(error: &ConnectorError) -> bool {
-    ["503 SlowDown", "409", "429"]
-        .iter()
-        .any(|answer| error.message.contains(&format!(": {ANSWERED} {answer}")))
-}
-
 fn is_passing(error: &CredentialsError) -> bool {
     matches!(error, CredentialsError::ProviderTimedOut(_) | CredentialsError::ProviderError(_))
 }
@@ -42,9 +33,10 @@ where
         SdkError::ServiceError(answer) => {
             let (status, code) = (answer.raw().status().as_u16(), error.code());
             let said: Vec<_> = code.into_iter().chain(error.message()).collect();
-            let why = format!("{ANSWERED} {status} {}", said.join(": "));
+            let why = format!("the store answered {status} {}", said.join(": "));
             let kind = classify(status, code.unwrap_or_default());
-            let explained = failed(kind, why.trim_end());
+            let mut explained = failed(kind, why.trim_end());
+            explained.was_turned_away = matches!((status, code), (503, Some("SlowDown")) | (409 | 429, _));
             match answer.raw().headers().get("x-amz-bucket-region") {
                 Some(region) if kind == ErrorKind::InvalidConfiguration => {
                     explained.with_remedy(format!("Set region to {region}."))

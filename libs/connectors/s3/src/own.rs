@@ -39,7 +39,7 @@ impl OwnBucket for Bucket {
         let key = self.location.object_key(key)?;
         let action = self.action("read", &key);
         let request =
-            self.clients.quick.get_object().bucket(self.name()).key(&key).range(range_header(&range));
+            self.clients.bulk.get_object().bucket(self.name()).key(&key).range(range_header(&range));
         let body = request.send().await.map_err(|error| explain(&action, error))?.body.collect().await;
         let broken =
             |error| ConnectorError::new(ErrorKind::Unreachable, format!("Could not {action}: {error}."));

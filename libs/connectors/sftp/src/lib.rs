@@ -11,7 +11,7 @@ mod tests;
 mod tree;
 mod upload;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -120,12 +120,18 @@ impl FileDestination for Sftp {
 
     async fn clean_up(&self, job: &Rid, files: &[OutgoingFile]) -> Result<()> {
         let keys = files.iter().map(|file| file.key.as_str()).filter(|key| check_key(key).is_ok());
-        let folders: BTreeSet<_> = keys.map(folder_of).collect();
-        for folder in folders {
-            match self.0.remove_starting_with(folder, &temporary_prefix(job)).await {
+        let asides: HashMap<_, _> = keys.map(|key| (upload::aside(job, key), key)).collect();
+        for folder in asides.values().map(|key| folder_of(key)).collect::<BTreeSet<_>>() {
+            let left = match self.0.keys_starting_with(folder, &temporary_prefix(job)).await {
                 // Nothing was written where nothing may be.
-                Err(error) if error.kind == ErrorKind::OutOfBounds => {}
-                swept => swept?,
+                Err(error) if error.kind == ErrorKind::OutOfBounds => continue,
+                found => found?,
+            };
+            for temporary in left {
+                match asides.get(&temporary) {
+                    Some(key) => upload::put_back(&self.0, &temporary, key).await?,
+                    None => self.0.remove(&temporary).await?,
+                }
             }
         }
         Ok(())

@@ -164,3 +164,17 @@ async fn no_link_is_followed() {
     put(&store, &file("file", 1)).await.unwrap();
     assert_eq!(outside.read("a").await, "theirs");
 }
+
+#[tokio::test]
+async fn a_clean_up_puts_back_a_file_that_was_moved_aside_and_not_replaced() {
+    let (store, job) = (Store::new("plain").await, Rid::generate("job"));
+    for (key, bytes) in
+        [(upload::aside(&job, "a"), b"old"), (upload::aside(&job, "b"), b"old"), ("b".into(), b"new")]
+    {
+        store.write(&key, bytes).await;
+    }
+    let files = ["a", "b"].map(|key| OutgoingFile::from_bytes(key.to_owned(), "new".into()));
+    store.destination.clean_up(&job, &files).await.unwrap();
+    assert_eq!([store.read("a").await, store.read("b").await], ["old", "new"]);
+    assert_eq!(store.unfinished("").await, 0);
+}

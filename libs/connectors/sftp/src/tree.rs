@@ -141,7 +141,7 @@ impl Session {
         self.sftp.remove(&path).await.if_present("remove", &path).map(drop)
     }
 
-    pub async fn remove_starting_with(self: &Arc<Self>, folder: &str, start: &str) -> Result<()> {
+    pub async fn keys_starting_with(self: &Arc<Self>, folder: &str, start: &str) -> Result<Vec<String>> {
         let mut keys = vec![];
         let note = |entry: protocol::File| {
             if entry.filename.starts_with(start) && !entry.filename.contains('/') {
@@ -150,10 +150,7 @@ impl Session {
             Ok(())
         };
         self.each_in(folder, note).await?;
-        for key in keys {
-            self.remove(&key).await?;
-        }
-        Ok(())
+        Ok(keys)
     }
 
     /// Stops at the first folder that stays, whatever the reason. The connection's own always does.

@@ -8,7 +8,7 @@ use futures::stream;
 use futures::{StreamExt, TryStreamExt};
 use outgate_connector::checked::check_key;
 use outgate_connector::files::{Object, OutgoingFile};
-use outgate_connector::folders::temporary_name;
+use outgate_connector::folders::{temporary_name, temporary_name_with};
 use outgate_connector::{ConnectorError, ErrorKind, Result};
 use outgate_model::export::OnExisting;
 use outgate_model::ids::Rid;
@@ -47,6 +47,26 @@ pub async fn put(
         let _ = session.remove(&upload.temporary).await;
     }
     outcome
+}
+
+/// Where the job keeps the file at `key` while it replaces it, on a server that cannot rename over a file.
+pub fn aside(job: &Rid, key: &str) -> String {
+    let mark: String = Sha256::digest(key)[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    join(folder_of(key), &temporary_name_with(job, mark))
+}
+
+/// Removes it instead if another file has taken its place.
+pub async fn put_back(session: &Arc<Session>, aside: &str, key: &str) -> Result<()> {
+    if session.look(key).await?.is_some() {
+        return session.remove(aside).await;
+    }
+    rename(session, aside, key).await
+}
+
+/// SFTP's own rename fails if the name is taken, so of two writers only one can win it.
+async fn rename(session: &Session, from: &str, to: &str) -> Result<()> {
+    let renamed = session.sftp.rename(session.path(from), session.path(to)).await;
+    renamed.or_explain("rename a file to", &session.path(to)).map(drop)
 }
 
 /// The time of last access that tells which job wrote a file. It lies ahead, so that reading leaves it alone.
@@ -151,12 +171,6 @@ impl Upload<'_> {
         Ok(Some(stamp))
     }
 
-    /// SFTP's own rename fails if the name is taken, so of two writers only one can win it.
-    async fn rename(&self, from: &str, to: &str) -> Result<()> {
-        let renamed = self.session.sftp.rename(self.session.path(from), self.session.path(to)).await;
-        renamed.or_explain("rename a file to", &self.session.path(to)).map(drop)
-    }
-
     async fn publish(&self) -> Result<()> {
         let Self { session, file, temporary, .. } = self;
         if self.on_existing == OnExisting::Overwrite && session.offers(POSIX_RENAME) {
@@ -165,14 +179,15 @@ impl Upload<'_> {
                 renamed => return renamed.or_explain("rename a file to", &session.path(&file.key)),
             }
         }
-        match self.rename(temporary, &file.key).await {
+        match rename(session, temporary, &file.key).await {
             Err(error) if error.kind != ErrorKind::Unreachable && self.occupant().await?.is_some() => {
                 // The old file is only moved aside, so that it is not lost if ours cannot take its place.
-                let aside = join(folder_of(&file.key), &temporary_name(self.job));
-                self.rename(&file.key, &aside).await.map_err(|_| error)?;
-                let swapped = self.rename(temporary, &file.key).await;
-                if swapped.is_ok() || self.rename(&aside, &file.key).await.is_err() {
-                    session.remove(&aside).await?;
+                let aside = aside(self.job, &file.key);
+                rename(session, &file.key, &aside).await.map_err(|_| error)?;
+                let swapped = rename(session, temporary, &file.key).await;
+                match swapped {
+                    Ok(()) => session.remove(&aside).await?,
+                    Err(_) => put_back(session, &aside, &file.key).await?,
                 }
                 swapped
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow::datatypes::{Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 use outgate_connector::tables::{ColumnListing, ColumnMapping, Emptying, Inspection, RECEIPTS_TABLE};
 use outgate_connector::{ConnectorError, ErrorKind, Result};
 use outgate_model::error::Problem;
@@ -81,7 +81,9 @@ pub fn inspect(
 ) -> Inspection {
     let created_as = |field: &Field| type_of(&Kind::of(field), merge_keys(target).contains(field.name()));
     inspect_by(table, target, schema, shape, created_as, |field, column| {
-        fits(field.data_type(), &column.holds)
+        // Bytes that are not tagged as a UUID may go into a column of UUIDs, but are never spelled as one in text.
+        let is_bytes_into_text = Kind::of(field) == Kind::Bytes && column.holds.is_text();
+        fits(if is_bytes_into_text { &DataType::Binary } else { field.data_type() }, &column.holds)
     })
 }
 

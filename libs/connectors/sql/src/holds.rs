@@ -91,6 +91,11 @@ impl Holds {
         Self::AnyOf(vec![Self::Nested(store), Self::JsonText(store)])
     }
 
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self, Self::Text { .. })
+            || matches!(self, Self::AnyOf(choices) if choices.iter().any(Self::is_text))
+    }
+
     /// Dates, times and intervals to the nanosecond, as text can hold them.
     pub fn any_time() -> Self {
         Self::AnyOf(vec![

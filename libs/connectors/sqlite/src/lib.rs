@@ -24,6 +24,7 @@ use outgate_gate::{Clearance, Warrant};
 use outgate_model::connection::LocalConfig;
 use outgate_model::export::TableExport;
 use outgate_model::ids::Rid;
+use outgate_model::place::Place;
 use outgate_model::review::Verification;
 use outgate_sql::address::invalid;
 use outgate_sql::{LOCK_TIMEOUT, check};
@@ -103,6 +104,12 @@ fn require_reachable(schema: Option<&str>, table: &str) -> Result<()> {
 
 #[async_trait]
 impl TableDestination for Sqlite {
+    /// A `directory` connection can read the file, and those that SQLite keeps beside it.
+    fn places(&self, _target: &TableExport) -> Result<Vec<Place>> {
+        let path = self.roots.resolve(&self.path)?;
+        Ok(["", "-wal", "-journal"].map(|end| Place::file(&format!("{}{end}", path.display()))).into())
+    }
+
     async fn check(&self) -> Result<()> {
         self.read(catalog::tables).await.map(drop)
     }

@@ -1,21 +1,22 @@
 //! File exports: the net effect of the transactions since the last run.
 
+mod manifest;
 mod pending;
 mod recovery;
 mod transfer;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use manifest::MANIFEST;
+pub(crate) use manifest::manifest;
 use outgate_connector::Destination;
-use outgate_connector::files::{FileDestination, OutgoingFile};
-use outgate_gate::Clearance;
+use outgate_connector::files::FileDestination;
 use outgate_model::build::Job;
 use outgate_model::dataset::{Input, View};
 use outgate_model::delivery::DeliveredFile;
 use outgate_model::error::Problem;
 use outgate_model::export::{ExportState, FileExport, OnExisting, Work};
 use outgate_model::place::Place;
-use outgate_proto::{Label, Manifest, ManifestFile};
-use outgate_store::{Db, FileMark, FileQuery, StoreError};
+use outgate_store::{Db, FileMark};
 use pending::Changes;
 pub(crate) use recovery::in_doubt;
 use recovery::reconcile_earlier;
@@ -23,8 +24,6 @@ use transfer::Transfer;
 pub(crate) use transfer::{Stored, outgoing, within_reach};
 
 use crate::{Completion, Engine, Failure, PLANNED_PATHS, Pass, Pinned, Result, complete, earlier};
-
-const MANIFEST: &str = "_manifest.json";
 
 pub(crate) async fn plan(
     engine: &Engine,
@@ -128,8 +127,7 @@ async fn write_manifest(
     destination: &dyn FileDestination,
 ) -> Result<()> {
     let (run, cleared) = (&pass.run, pass.clearance()?);
-    let json = serde_json::to_vec(&manifest(pass, view, &cleared)?).map_err(StoreError::from)?;
-    let file = OutgoingFile::from_bytes(config.key(MANIFEST), json.into());
+    let file = run.engine.read(|db| manifest(db, &run.job, config, view, cleared.decision()))?;
     if pass.is_resumed() {
         destination.clean_up(&run.job.rid, std::slice::from_ref(&file)).await?;
     }
@@ -137,6 +135,7 @@ async fn write_manifest(
         Ok(db.note_writing(&run.job.rid, [(folder.join(&file.key), file.size)], &[made_from(view)])?)
     })?;
     let object = destination.put(&cleared, &run.job.rid, &file, OnExisting::Overwrite).await?;
+    run.failpoint("after_manifest").await;
     let file = DeliveredFile {
         path: MANIFEST.to_owned(),
         size_bytes: file.size,
@@ -147,28 +146,4 @@ async fn write_manifest(
     };
     let marks = [FileMark { generation: pass.pinned.state.generation, sequence: view.end, file }];
     run.write(|db| mark(db, pass, &run.job, &marks))
-}
-
-fn manifest(pass: &Pass, view: &View, cleared: &Clearance) -> Result<Manifest> {
-    let files = pass.engine().read(|db| Ok(db.files(view, FileQuery::default())?))?;
-    let files = files.into_iter().map(|file| ManifestFile {
-        path: file.path,
-        size_bytes: file.blob.size,
-        sha256: file.blob.sha256,
-        crc32c: file.blob.crc32c,
-        transaction_rid: file.transaction.to_string(),
-    });
-    let labels = cleared.decision().labels.iter().map(|carried| Label {
-        id: carried.label.id.to_string(),
-        kind: carried.label.kind.to_string(),
-        name: carried.label.name.clone(),
-    });
-    Ok(Manifest {
-        export_rid: pass.pinned.export.rid.to_string(),
-        job_rid: pass.run.job.rid.to_string(),
-        dataset_rid: view.dataset_rid.to_string(),
-        transaction_rid: view.end_transaction_rid.to_string(),
-        files: files.collect(),
-        labels: labels.collect(),
-    })
 }

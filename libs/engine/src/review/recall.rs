@@ -17,7 +17,7 @@ use outgate_model::review::Recall;
 use outgate_store::{Db, required};
 
 use super::Site;
-use crate::files::{in_doubt, outgoing, within_reach};
+use crate::files::{in_doubt, manifest, outgoing, within_reach};
 use crate::tables::{load_id, read_receipts};
 use crate::{Completion, Engine, Failure, Result, Run, complete};
 
@@ -187,13 +187,18 @@ impl Recaller<'_> {
         destination: &dyn FileDestination,
     ) -> Result<Vec<(String, String)>> {
         let last = site.deliveries.first().filter(|last| last.status != DeliveryStatus::Delivered);
-        let Some(Delivery { job_rid, .. }) = last else { return Ok(vec![]) };
-        let files = self.engine.read(|db| {
-            let job = required(db.job(job_rid)?, job_rid)?;
-            in_doubt(db, &job)
+        let Some(Delivery { job_rid, view, decision, .. }) = last else { return Ok(vec![]) };
+        let (files, manifest) = self.engine.read(|db| {
+            let (job, view) =
+                (required(db.job(job_rid)?, job_rid)?, view.as_ref().filter(|_| config.manifest));
+            Ok((
+                in_doubt(db, &job)?,
+                view.map(|view| manifest(db, &job, config, view, decision)).transpose()?,
+            ))
         })?;
         let files = within_reach(&files, destination).iter();
-        let files: Vec<_> = files.map(|file| outgoing(&self.engine.lake, config, file)).collect();
+        let files: Vec<_> =
+            files.map(|file| outgoing(&self.engine.lake, config, file)).chain(manifest).collect();
         if self.job.is_some() {
             destination.clean_up(job_rid, &files).await?;
         }

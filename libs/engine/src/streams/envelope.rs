@@ -3,8 +3,8 @@
 use outgate_connector::streams::Records;
 use outgate_gate::Clearance;
 use outgate_model::stream::{RecordFormat, Span};
+use outgate_proto::Record;
 use outgate_proto::record::Origin;
-use outgate_proto::{Label, Record};
 use outgate_records::{Key, RecordError, Unpacked};
 use outgate_store::StoreError;
 use prost::Message;
@@ -20,12 +20,11 @@ pub(super) fn wrap(
     format: RecordFormat,
     cleared: &Clearance,
 ) -> Result<Records> {
-    let labels = cleared.decision().labels.iter().map(|carried| Label {
-        id: carried.label.id.to_string(),
-        kind: carried.label.kind.to_string(),
-        name: carried.label.name.clone(),
-    });
-    let mut envelope = Record { json: String::new(), labels: labels.collect(), origin: Some(origin.clone()) };
+    let mut envelope = Record {
+        json: String::new(),
+        labels: crate::pass::sent_labels(cleared.decision()),
+        origin: Some(origin.clone()),
+    };
     let mut records = headed(origin);
     records
         .headers

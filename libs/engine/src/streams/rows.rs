@@ -42,7 +42,10 @@ pub(super) async fn run(pass: &Pass, config: &StreamExport) -> Result<Completion
     let (pinned, engine) = (&pass.pinned, pass.engine());
     let Some(view) = &pinned.view else { return complete(|_| Ok(())) };
     if pinned.state.may_have_left_cluster(&pinned.connection.config.address())
-        || !engine.read(|db| pending(db, &pinned.state, view, None))?.0.is_empty()
+        || !engine
+            .read(|db| pending(db, &pinned.state, view, pinned.state.stream.position.rows))?
+            .0
+            .is_empty()
         || pinned.state.stream.unsettled
     {
         let mut session = Session::open(pass, config).await?;

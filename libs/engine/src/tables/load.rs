@@ -76,6 +76,8 @@ impl Loader<'_> {
         let (state, empties) = (&mut ledger.state, plan.emptying != Emptying::Keep);
         // Without a receipt, nothing else would show after a crash that the rows there are this export's.
         state.owns_table |= empties && plan.receipt.is_none();
+        // Others may add rows to a table that is not claimed.
+        state.owns_table &= self.config.mode.claims_table();
         // Whoever finds the receipt later needs the counts and the generation, so they are stored first.
         let note = |db: &mut Db<'_>, counts| {
             if share.is_some() {
@@ -144,11 +146,11 @@ impl Loader<'_> {
             file: DeliveredFile::of(file, None),
         };
         let marks: Vec<_> = self.selection.files.iter().map(mark).collect();
+        let places = self.destination.places(self.config)?.into_iter().map(|place| (place, 0));
         run.write(|db| {
             self.pass.start_delivery(db, &cleared)?;
             db.mark_files(&run.job, &marks)?;
-            let table = self.destination.place(self.config).map(|place| (place, 0));
-            db.note_writing(&run.job.rid, table, &[made_from(self.view)])?;
+            db.note_writing(&run.job.rid, places, &[made_from(self.view)])?;
             ledger.save_unless_moving(db, &self.pass.pinned.export.rid)
         })
     }

@@ -118,7 +118,8 @@ pub(crate) async fn run(pass: &Pass, config: &TableExport) -> Result<Completion>
     };
     run.note(|record| record.counts = Counts::default());
     let mut ledger = pass.recovering(settle(pass, config, view, &destination)).await?;
-    if ledger.landed.as_ref().is_some_and(|job| job.rid == run.job.rid) {
+    run.failpoint("after_table_settle").await;
+    if ledger.has_landed(&run.job.rid) {
         run.note(|record| record.counts = record.expected);
         return done(ledger.state);
     }

@@ -21,8 +21,6 @@ pub(super) struct Ledger {
     /// This export's receipts; absent when it does without them.
     own: Option<Vec<Receipt>>,
     retired: Vec<Rid>,
-    /// A job whose commit landed without the store hearing of it.
-    pub landed: Option<Job>,
     /// Each with the name of its error.
     pub problems: Vec<(&'static str, Problem)>,
 }
@@ -48,7 +46,7 @@ impl Ledger {
         let mut state = pinned.state.clone();
         state.move_to(pinned.connection.config.address());
         let is_moving = state.generation != pinned.state.generation;
-        Self { state, is_moving, own: None, retired: vec![], landed: None, problems: vec![] }
+        Self { state, is_moving, own: None, retired: vec![], problems: vec![] }
     }
 
     /// Writes nothing.
@@ -117,7 +115,6 @@ impl Ledger {
             Some(job) => {
                 state.receipt = Some(mark_of(last));
                 state.position = job.record.view.as_ref().map(|view| view.end).max(state.position);
-                self.landed = Some(job);
             }
             None => {
                 let cause = format!(
@@ -184,6 +181,12 @@ impl Ledger {
 
     fn receipt(&self, part: i64) -> Option<&Receipt> {
         self.own.as_ref()?.iter().find(|receipt| receipt.part == part)
+    }
+
+    /// Whether an earlier attempt of the job committed all of its rows, however many attempts ago that was found out.
+    pub fn has_landed(&self, job: &Rid) -> bool {
+        let last = self.receipt(0).filter(|last| last.job == *job).map(mark_of);
+        last.is_some() && last == self.state.receipt && self.state.unfinished.is_none()
     }
 
     pub fn next_sequence(&self) -> i64 {

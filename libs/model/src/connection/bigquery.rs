@@ -5,7 +5,7 @@ crate::requests! {
     #[derive(Default)]
     pub struct BigqueryConfig {
         /// It holds the datasets, and pays for the jobs.
-        pub project: String,
+        pub project_id: String,
         /// The BigQuery dataset of an import or export that names none.
         pub dataset: Option<String>,
         /// Such as `asia-northeast1`. By default, each dataset is asked for its own.
@@ -29,7 +29,7 @@ impl BigqueryConfig {
     }
 
     pub(super) fn address(&self) -> String {
-        let url = format!("bigquery://{}/{}", self.project, self.dataset.as_deref().unwrap_or_default());
+        let url = format!("bigquery://{}/{}", self.project_id, self.dataset.as_deref().unwrap_or_default());
         let url = url.trim_end_matches('/');
         self.endpoint.as_ref().map_or_else(|| url.to_owned(), |endpoint| format!("{url} at {endpoint}"))
     }

@@ -37,7 +37,7 @@ pub enum Trigger {
         #[serde(default = "master")]
         branch_name: String,
     },
-    /// A job of the export, query or flow succeeds or, given a dataset, a job that writes it.
+    /// A job of the export, import, query or flow succeeds or, given a dataset, a job that writes it.
     #[serde(rename_all = "camelCase")]
     JobSucceeded {
         dataset_rid: Rid,
@@ -73,7 +73,7 @@ fn master() -> String {
 pub enum Occurrence {
     /// Of a dataset, or of a folder that holds it.
     Updated(Rid),
-    /// Of an export, query, flow or schedule, or of the dataset that a job wrote.
+    /// Of an export, import, query, flow or schedule, or of the dataset that a job wrote.
     Succeeded(Rid),
 }
 

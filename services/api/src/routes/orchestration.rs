@@ -11,7 +11,7 @@ from_body!(CreateBuild, SaveSchedule, SaveFlow);
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
-        post("orchestration/builds/create", App::create_build, "Run exports, queries and flows"),
+        post("orchestration/builds/create", App::create_build, "Run exports, imports, queries and flows"),
         get("orchestration/builds", App::list_builds, "List builds, newest first"),
         get("orchestration/builds/{rid}", App::get_build, "Get a build"),
         get("orchestration/builds/{rid}/jobs", App::list_build_jobs, "List its jobs"),

@@ -1,9 +1,10 @@
 //! Schedules.
 
 use outgate_app::{Actor, App, Result};
+use outgate_model::error::{ErrorBody, ErrorCode};
 use outgate_model::resource::ResourceKind;
 use outgate_model::schedule::Trigger;
-use outgate_wire::schedules::{ListSchedules, Schedule};
+use outgate_wire::schedules::{ListSchedules, RunResult, Schedule};
 use serde_json::json;
 
 use super::{list, no_such_page, tabs};
@@ -25,8 +26,11 @@ pub(super) fn routes() -> Vec<Route> {
         get("/schedules/{id}", show),
         get("/schedules/{id}/{tab}", show),
         post("/schedules/{id}", |app, me, it| saved(app.replace_schedule(me, it.rid(), it.body()?)?)),
-        post("/schedules/{id}/run", |app, me, it| {
-            done(app.run_schedule(me, it.rid()), "The schedule has fired.")
+        post("/schedules/{id}/run", |app, me, it| match app.run_schedule(me, it.rid())?.result {
+            RunResult::Submitted { build_rid } => {
+                go(format!("/builds/{build_rid}"), "The schedule has fired.")
+            }
+            other => Err(ErrorBody::new(ErrorCode::Conflict, "ScheduleNotRun", other.to_string()).into()),
         }),
         post("/schedules/{id}/pause", |app, me, it| {
             done(app.pause_schedule(me, it.rid()), "Schedule paused.")

@@ -9,6 +9,7 @@ use outgate_wire::connections::{
 };
 use serde_json::{Value, json};
 
+use super::difference::compare;
 use super::file;
 use super::pass::Pass;
 use crate::client::{Directory, collection, route};
@@ -64,7 +65,15 @@ impl Pass<'_> {
                 without_secrets(&configuration),
             );
             let keeps_approval = before.as_ref() == Some(&after);
-            let mut replaces = pass.differs(&before, &after);
+            let mut replaces = match &before {
+                // Here `false`, `[]` and `{}` each mean something else than a field that is left out.
+                Some(before) if !keeps_approval && compare(before, &after).is_empty() => {
+                    let [before, after] =
+                        [before, &after].map(|it| json!({ "configuration": it.to_string() }));
+                    pass.differs(&before, &after)
+                }
+                _ => pass.differs(&before, &after),
+            };
             if keeps_approval && pass.update_secrets && !configuration.secrets_mut().is_empty() {
                 replaces =
                     pass.differs(&json!({ "secrets": "(stored)" }), &json!({ "secrets": "(declared)" }));

@@ -208,9 +208,10 @@ impl Pass<'_> {
             let rid = pass.save(place, old.map(resave::schedule), new, |schedule| {
                 let (action, default) = (&schedule.action, BuildOptions::default());
                 let BuildTarget::Manual { target_rids } = &action.target;
+                let task = if schedule.task == Some(Task::Verify) { "verify" } else { "run" };
                 json!({
                     "description": schedule.description,
-                    "run": target_rids,
+                    task: target_rids,
                     "trigger": describe(schedule.trigger.as_ref(), &|id| api.name_of(id)),
                     "retries": action.retry_count.filter(|count| *count != default.retry_count),
                     "abortOnFailure": action.abort_on_failure,

@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -13,8 +14,9 @@ use url::{Host, Url};
 use super::{Client, Target, parse_url};
 use crate::server::DEFAULT_ADDRESS;
 
+/// Its server holds a lock on it, so one that a crash or another server left is never believed.
 const URL_FILE: &str = "server.url";
-/// Every running server holds a shared lock on it, so a `server.url` that a crash left is never believed.
+/// Every running server holds a shared lock on it, from before it listens.
 const LOCK_FILE: &str = "server.lock";
 /// How long a server that was started a moment ago has to take the lock, and then to listen.
 const TIME_TO_APPEAR: Duration = Duration::from_secs(5);
@@ -24,6 +26,7 @@ const TIME_TO_START: Duration = Duration::from_secs(120);
 pub struct DataDir {
     path: PathBuf,
     _lock: File,
+    announced: OnceLock<File>,
 }
 
 impl DataDir {
@@ -36,13 +39,14 @@ impl DataDir {
         }
         let lock = File::options().read(true).append(true).create(true).open(path.join(LOCK_FILE))?;
         lock.lock_shared()?;
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(Self { path: path.to_owned(), _lock: lock, announced: OnceLock::new() })
     }
 
     pub fn announce(&self, url: &str) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
         writeln!(file, "{url}")?;
-        file.persist(self.path.join(URL_FILE))?;
+        file.as_file().lock()?;
+        self.announced.set(file.persist(self.path.join(URL_FILE))?).ok();
         Ok(())
     }
 
@@ -61,10 +65,13 @@ fn local_url(data_dir: &Path) -> Option<String> {
     let started = Instant::now();
     loop {
         let is_served = is_served(data_dir);
-        if is_served && let Ok(url) = fs::read_to_string(data_dir.join(URL_FILE)) {
-            return Some(url.trim().to_owned());
+        let file = File::open(data_dir.join(URL_FILE));
+        if let Ok(file) = &file
+            && matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+        {
+            return io::read_to_string(file).ok().map(|url| url.trim().to_owned());
         }
-        if started.elapsed() > if is_served { TIME_TO_START } else { TIME_TO_APPEAR } {
+        if started.elapsed() > if is_served && file.is_err() { TIME_TO_START } else { TIME_TO_APPEAR } {
             return None;
         }
         std::thread::sleep(Duration::from_millis(25));

@@ -1,6 +1,6 @@
 //! The audit log.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -195,11 +195,18 @@ impl ExportLog {
         let mut log = log.split(b'\n').take(lines).map(|line| line.context("The download broke off"));
         match &self.log {
             Some(path) => {
-                let mut file = BufWriter::new(File::create(path).with_context(|| cannot_write(path))?);
+                // An earlier copy stays until this one is whole.
+                let whole = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))
+                    .with_context(|| cannot_write(path))?;
+                let mut file = BufWriter::new(whole.as_file());
                 log.try_for_each(|line| {
                     file.write_all(&[&line?[..], b"\n"].concat()).with_context(|| cannot_write(path))
                 })?;
-                file.flush().with_context(|| cannot_write(path))?;
+                file.into_inner()
+                    .map(drop)
+                    .map_err(|it| it.into_error())
+                    .with_context(|| cannot_write(path))?;
+                whole.persist(path).with_context(|| cannot_write(path))?;
             }
             None => log.try_for_each(|line| output::data_line(&line?))?,
         }

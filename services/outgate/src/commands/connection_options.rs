@@ -108,7 +108,7 @@ fn parse_address(address: &str) -> Result<Value> {
             let path = rest.trim_matches('/');
             let (project, dataset) =
                 path.split_once('/').map_or((path, None), |(project, dataset)| (project, Some(dataset)));
-            Ok(json!({ "type": "bigquery", "project": project, "dataset": dataset }))
+            Ok(json!({ "type": "bigquery", "projectId": project, "dataset": dataset }))
         }
         Some(("sftp", _)) => {
             sftp_address(address).ok_or_else(|| usage("Write the address as sftp://USER@HOST:PORT/FOLDER."))

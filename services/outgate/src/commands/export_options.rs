@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::failure::usage;
 use crate::options::{named, overlay};
 
-const FILES: &str = "To a directory or S3";
+const FILES: &str = "To a directory, S3, GCS or SFTP";
 const TABLES: &str = "To a database";
 const KAFKA: &str = "To Kafka";
 
@@ -88,6 +88,9 @@ impl ExportOptions {
             && let Some((schema, table)) = self.table.as_ref().and_then(|table| table.split_once('.'))
         {
             (self.schema, self.table) = (Some(schema.to_owned()), Some(table.to_owned()));
+        }
+        if self.mode.is_some_and(|mode| mode != TableMode::Upsert) {
+            self.key_columns.get_or_insert_default();
         }
         let base = match (old.filter(|old| old.sends() == kind), kind) {
             (Some(old), _) => json!(old),

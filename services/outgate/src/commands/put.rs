@@ -110,7 +110,7 @@ impl Put {
             out.say(format_args!("Nothing changed: {name} has every file already."))?;
             return conclude(&branch, out, outcome, parsing, false);
         }
-        let interrupted = interrupted(&api.runtime)?;
+        let stopped = interrupted(&api.runtime)?;
         let request = CreateTransaction { transaction_type, input_rids };
         outcome["transaction"] = json!(branch.transact(&request, |open| {
             let bar = output::progress(BYTES_BAR, bytes, "Uploading")?;
@@ -119,10 +119,17 @@ impl Put {
             api.runtime.block_on(async {
                 tokio::select! {
                     outcome = uploads.buffer_unordered(UPLOADS_AT_ONCE).try_collect() => outcome,
-                    () = interrupted => Err(anyhow!("Interrupted. Nothing was committed.")),
+                    () = stopped => Err(anyhow!("Interrupted. Nothing was committed.")),
                 }
             })
         })?);
+        // The signals no longer end the process by themselves, and detection can take long.
+        let stopped = interrupted(&api.runtime)?;
+        api.runtime.spawn(async {
+            stopped.await;
+            output::warn("Interrupted. The files are committed.");
+            std::process::exit(1)
+        });
         let unchanged = if given > sent { format!("; {} unchanged", given - sent) } else { String::new() };
         let what = format!("{} ({})", count(sent, "file"), HumanBytes(bytes));
         out.say(format_args!("Committed {what} to {name} as {transaction_type}{unchanged}."))?;

@@ -102,7 +102,9 @@ pub fn read_csv(
         // The line end that follows the input would have ended any other row.
         ensure!(!has_ended, "A quote in the row on line {} is never closed. Close it.", line + 1);
         let row = StringRecord::from_byte_record(row).map_err(|_| not_utf8(line))?;
-        if row.as_slice().trim().is_empty() {
+        let has_every_field = columns.as_ref().is_some_and(|columns| columns.len() == row.len());
+        // Spaces are values in a whole row.
+        if row.as_slice().is_empty() || (!has_every_field && row.as_slice().trim().is_empty()) {
             continue;
         }
         let Some(columns) = &columns else {
@@ -247,5 +249,10 @@ mod tests {
             let error = csv(input, "").unwrap_err().to_string();
             assert!(error.contains(message), "{error}");
         }
+    }
+
+    #[test]
+    fn a_row_of_spaces_is_a_record() {
+        assert_eq!(csv(b"n,s\n \n, \n,\n", "").unwrap(), [(3, r#"{"n":null,"s":" "}"#.to_owned())]);
     }
 }

@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use outgate_model::DateTime;
 use outgate_model::build::Task;
 use outgate_model::resource::ResourceKind::{self, Export, Flow, Import, Query, Schedule as KIND};
-use outgate_model::schedule::{SkipReason, Trigger};
+use outgate_model::schedule::Trigger;
 use outgate_wire::builds::{BuildTarget, CreateBuild};
 use outgate_wire::schedules::{RunErrorName, RunResult, SaveSchedule, Schedule, ScheduleRun};
 use serde_json::{Value, json};
@@ -142,7 +142,7 @@ impl Command {
                     }
                     result => {
                         out.json(&run)?;
-                        bail!("It did not run. {}", outcome(result))
+                        bail!("It did not run. {result}")
                     }
                 }
             }
@@ -162,7 +162,7 @@ impl Command {
                     json!([
                         run.created_time,
                         run.created_by.as_ref().map_or("(trigger)", |user| user.as_str()),
-                        outcome(&run.result)
+                        run.result
                     ])
                 };
                 let rows: Vec<_> = runs.iter().map(row).collect();
@@ -171,20 +171,6 @@ impl Command {
             Self::Delete { name } => resources::delete(api, out, KIND, &name),
             Self::Sharing(command) => command.run(api, out, KIND),
         }
-    }
-}
-
-fn outcome(result: &RunResult) -> String {
-    match result {
-        RunResult::Submitted { build_rid } => format!("Started {build_rid}"),
-        RunResult::Ignored { reason: SkipReason::Paused } => "Skipped: the schedule is paused.".to_owned(),
-        RunResult::Ignored { reason: SkipReason::FlowArchived } => {
-            "Skipped: its flow is archived.".to_owned()
-        }
-        RunResult::Ignored { reason: SkipReason::PreviousBuildRunning } => {
-            "Skipped: its last build is still running.".to_owned()
-        }
-        RunResult::Error { description, .. } => description.clone(),
     }
 }
 
@@ -265,7 +251,9 @@ impl Save {
         let old_rid = old.as_ref().map(|old| old.rid.clone());
         let base = match (old, target_rids.first()) {
             (Some(old), _) => resave::schedule(old),
-            (None, None) => return Err(usage("Name the export, query or flow that it starts with --run.")),
+            (None, None) => {
+                return Err(usage("Name the export, import, query or flow that it starts with --run."));
+            }
             (None, Some(first)) => {
                 let (folder, name) = api.place(&self.name)?;
                 let folder = folder

@@ -134,7 +134,7 @@ fn translate(text: &str, endpoint: Option<String>) -> Result<Transfer> {
     }
     let key = input.json_keyfile.map(|file| file.get("content").unwrap_or(&file).clone());
     let connection = BigqueryConfig {
-        project: input.project_id,
+        project_id: input.project_id,
         dataset: Some(input.dataset),
         location: given(input.location).filter(|location| !location.eq_ignore_ascii_case("UNSPECIFIED")),
         service_account_key: key

@@ -60,7 +60,7 @@ impl Printer {
         let cells = rows.as_array().into_iter().flatten().map(|row| {
             let column = |pointer: &str| {
                 let value = row.pointer(pointer.trim_start_matches('@')).unwrap_or(&Value::Null);
-                cell(value, pointer.starts_with('@').then_some(api))
+                cell(&to_the_second(pointer, value), pointer.starts_with('@').then_some(api))
             };
             columns.iter().map(|(_, pointer)| column(pointer)).collect()
         });
@@ -84,7 +84,10 @@ impl Printer {
             let is_own_id = matches!(key.as_str(), "rid" | "id");
             // An id is shown as a name, so its field's name need not end in Rid.
             let key = key.strip_suffix("Rids").map(|stem| format!("{stem}s")).unwrap_or(key);
-            vec![printable(key.trim_end_matches("Rid")), cell(&value, (!is_own_id).then_some(api))]
+            vec![
+                printable(key.trim_end_matches("Rid")),
+                cell(&to_the_second(&key, &value), (!is_own_id).then_some(api)),
+            ]
         };
         aligned(flatten(&serde_json::to_value(value)?).into_iter().map(row).collect())
     }
@@ -109,16 +112,22 @@ pub fn flatten(value: &Value) -> Vec<(String, Value)> {
     children.into_iter().flat_map(under).collect()
 }
 
+/// Goes by the field, since a file's name can look like a time.
+fn to_the_second(field: &str, value: &Value) -> Value {
+    let is_time = ["Time", "Times", "time"].iter().any(|end| field.ends_with(end));
+    match (value, value.as_str().filter(|text| is_time && text.ends_with('Z')).map(str::parse::<DateTime>)) {
+        (Value::Array(items), _) => items.iter().map(|item| to_the_second(field, item)).collect(),
+        (_, Some(Ok(time))) => time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true).into(),
+        _ => value.clone(),
+    }
+}
+
 pub fn cell(value: &Value, names: Option<&Client>) -> String {
     match value {
         Value::Null => "-".to_owned(),
         Value::Array(items) if items.is_empty() => "-".to_owned(),
         Value::Array(items) => items.iter().map(|item| cell(item, names)).collect::<Vec<_>>().join(", "),
-        Value::String(text) => match (text.parse::<DateTime>(), names) {
-            (Ok(time), _) if text.ends_with('Z') => time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true),
-            (_, Some(api)) => printable(&api.name_of(text)),
-            _ => printable(text),
-        },
+        Value::String(text) => printable(&names.map_or_else(|| text.clone(), |api| api.name_of(text))),
         other => printable(&other.to_string()),
     }
 }

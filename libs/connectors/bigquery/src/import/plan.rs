@@ -160,8 +160,9 @@ impl<'a> Plan<'a> {
         } else {
             sql = functions.map(|function| format!("{}\n;\n", statement(function))).chain([sql]).collect();
         }
-        let dataset =
-            DatasetReference::new().set_project_id(&self.client.config.project).set_dataset_id(self.dataset);
+        let dataset = DatasetReference::new()
+            .set_project_id(&self.client.config.project_id)
+            .set_dataset_id(self.dataset);
         Ok(query(sql, parameters)
             .set_default_dataset(dataset)
             .set_use_legacy_sql(is_legacy)

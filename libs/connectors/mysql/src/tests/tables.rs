@@ -106,6 +106,10 @@ pub async fn a_merge_refuses_a_second_unique_index(store: &dyn TableStore) {
 
     store.sql("ALTER TABLE t DROP INDEX rival, ADD low varchar(9) AS (lower(v)) STORED, ADD UNIQUE folded (low)").await;
     failed(export.load(&pairs(&[(1, "a"), (2, "A")])).await, ErrorKind::Mismatch, &["folded"]);
+
+    store.sql("ALTER TABLE t DROP low, ADD code varchar(9) DEFAULT 'NULL'").await;
+    store.sql("DELETE FROM t; ALTER TABLE t ADD UNIQUE alike (code)").await;
+    failed(export.load(&ids([3, 4])).await, ErrorKind::Mismatch, &["alike"]);
 }
 
 pub async fn the_remedies_are_the_missing_grants(store: &dyn TableStore) {
