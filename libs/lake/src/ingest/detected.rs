@@ -75,7 +75,7 @@ pub(crate) fn scan_detected(
     let layout: Layout = layout(&mut chunks, &settings)?.0;
     let check = |rows: &Rows| {
         let mut survey = Survey::default();
-        survey.add(&file, rows, settings.spelling.date_order)?;
+        survey.add(&file, rows, settings.spelling.date_order, &Default::default())?;
         match misfit(&survey.columns, typing.declared, &spelling).filter(|_| settings.given.is_none()) {
             Some(column) => Err(file.refuse(format!(
                 "its column `{column}` does not fit the schema that was detected from other files. Detect the schema again"

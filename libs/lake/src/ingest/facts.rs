@@ -40,13 +40,13 @@ const HAS_FAR_YEAR: Set = 1 << 8;
 const NEEDS_ORDER: Set = 1 << 9;
 
 /// Those that a timestamp in nanoseconds can be in.
-const NEAR_YEARS: std::ops::RangeInclusive<i32> = 1678..=2261;
+pub(super) const NEAR_YEARS: std::ops::RangeInclusive<i32> = 1678..=2261;
 /// A float holds any number of this many digits.
-const SAFE_DIGITS: usize = 15;
+pub(super) const SAFE_DIGITS: usize = 15;
 /// No float needs more to be told from the others.
 const FLOAT_DIGITS: usize = 17;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Facts {
     /// What every value is.
     fits: Set,
@@ -134,6 +134,17 @@ impl Facts {
     /// Whether it has values, and they are all of some type other than text.
     pub fn is_typed(self) -> bool {
         self.has_value() && !self.is_only_text() && (self.fits & !NUMBERS != 0 || self.seen & HAS_DIGITS != 0)
+    }
+
+    /// Whether no more cells can change them, given the type of which all those are [ordinary](super::ordinary).
+    pub fn is_settled(self, ordinary: Option<&DataType>) -> bool {
+        let (fits, seen) = match ordinary {
+            Some(DataType::Int64) => (NUMBERS, HAS_DIGITS),
+            Some(DataType::Float64) => (FITS_FLOAT | FITS_NUMERIC | FITS_BIGNUMERIC, HAS_DIGITS | HAS_POINT),
+            Some(DataType::Date32) => (DATES, LACKS_OFFSET),
+            _ => return false,
+        };
+        !self.is_only_text() && self.fits & !fits == 0 && self.seen & seen == seen
     }
 
     pub fn merge(&mut self, other: Self) {

@@ -7,6 +7,7 @@ mod detected;
 mod facts;
 mod header;
 mod json_rows;
+mod ordinary;
 mod parallel;
 mod plan;
 mod sample;

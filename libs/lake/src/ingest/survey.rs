@@ -7,6 +7,7 @@ use outgate_model::parsing::{DateOrder, MAX_RECORD_DEPTH};
 use serde_json::value::RawValue;
 
 use super::facts::Facts;
+use super::ordinary::Ordinary;
 use super::parallel::each_chunk;
 use crate::pipe::Sink;
 use crate::text::chunks::Chunks;
@@ -184,7 +185,7 @@ pub(super) fn survey(
     sink(Survey::of_names(layout))?;
     let of_chunk = |chunk| {
         let mut part = Survey::default();
-        layout.each_batch(file, &chunk, 0, &mut |rows| part.add(file, &rows, order))?;
+        layout.each_batch(file, &chunk, 0, &mut |rows| part.add(file, &rows, order, &Ordinary::new()))?;
         Ok(part)
     };
     each_chunk(layout, chunks, SURVEY_CHUNK_BYTES, of_chunk, sink)
@@ -200,10 +201,16 @@ impl Survey {
     }
 
     /// `order` is the one that was set.
-    pub fn add(&mut self, file: &TextFile, rows: &Rows, order: Option<DateOrder>) -> Result<()> {
+    pub fn add(
+        &mut self,
+        file: &TextFile,
+        rows: &Rows,
+        order: Option<DateOrder>,
+        ordinary: &Ordinary,
+    ) -> Result<()> {
         let path = file.path.as_str().into();
         match rows {
-            Rows::Csv(rows) => self.add_csv(file, rows, Context { file: &path, line: 0, order })?,
+            Rows::Csv(rows) => self.add_csv(file, rows, Context { file: &path, line: 0, order }, ordinary)?,
             Rows::Json(rows) => {
                 self.row_count += rows.lines.len() as u64;
                 for (Object(members), line) in rows.objects.iter().zip(&rows.lines) {
@@ -217,7 +224,13 @@ impl Survey {
         self.keep_within_limits()
     }
 
-    fn add_csv(&mut self, file: &TextFile, rows: &csv::Rows, mut at: Context) -> Result<()> {
+    fn add_csv(
+        &mut self,
+        file: &TextFile,
+        rows: &csv::Rows,
+        mut at: Context,
+        ordinary: &Ordinary,
+    ) -> Result<()> {
         self.row_count += rows.lines.len() as u64;
         self.blank_count += rows.blank_count;
         self.has_semicolons |= rows.of.dialect.delimiter == b';';
@@ -234,7 +247,11 @@ impl Survey {
                 )));
             }
             let node = member(&mut self.columns, name);
-            cells.for_each(|((text, _), line)| {
+            let ordinary = ordinary.get(name.as_str()).map(|column| column.data_type());
+            for ((text, _), line) in cells {
+                if node.facts.is_settled(ordinary) {
+                    break;
+                }
                 at.line = *line;
                 match rows.of.value(text) {
                     Value::Some(_) if node.facts.is_only_text() => {}
@@ -242,7 +259,7 @@ impl Survey {
                     Value::NullWord => node.has_null_word = true,
                     Value::Null => {}
                 }
-            });
+            }
         }
         Ok(())
     }

@@ -15,6 +15,7 @@ use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
+use super::ordinary::ordinary;
 use super::parallel::each_chunk;
 use super::survey::Survey;
 use crate::blob_file::BlobFile;
@@ -81,10 +82,19 @@ fn row_group(
     // The group's number matters only to encryption.
     let (mut writers, mut count) = (factory.create_column_writers(0)?, 0);
     layout.each_batch(file, &chunk, typing.declared.len(), &mut |rows| {
-        surveying.map(|it| survey.add(file, &rows, it.order)).transpose()?;
-        let batch = rows.decode(file, typing, None)?;
-        let mut writers = writers.iter_mut();
-        for (field, column) in typing.wanted.iter().zip(all_columns(&batch, typing.wanted)) {
+        let mut ready = ordinary(&rows, typing);
+        surveying.map(|it| survey.add(file, &rows, it.order, &ready)).transpose()?;
+        let rest = typing
+            .wanted
+            .iter()
+            .filter(|field| !ready.contains_key(field.name().as_str()))
+            .cloned()
+            .collect();
+        let batch = rows.decode(file, Typing { wanted: &rest, ..typing }, None)?;
+        let (mut writers, mut rest) = (writers.iter_mut(), all_columns(&batch, &rest).into_iter());
+        for field in typing.wanted {
+            let column =
+                ready.remove(field.name().as_str()).or_else(|| rest.next()).ok_or(LakeError::Stopped)?;
             compute_leaves(field, &column)?
                 .iter()
                 .zip(&mut writers)

@@ -56,10 +56,9 @@ impl Columns {
         match (trimmed(text), &self.null_marker) {
             ("", _) => Value::Null,
             (text, Some(marker)) if text == marker => Value::Null,
+            // The length comes first, since most cells fail on it alone.
             (text, None)
-                if self.found.is_some()
-                    && NULL_WORDS.iter().any(|word| word.as_bytes()[0] == text.as_bytes()[0])
-                    && NULL_WORDS.contains(&text) =>
+                if matches!(text.len(), 2..=4) && self.found.is_some() && NULL_WORDS.contains(&text) =>
             {
                 Value::NullWord
             }
@@ -199,8 +198,7 @@ impl Rows<'_> {
 
     /// The cells of one column, and whether each was quoted.
     pub fn column(&self, position: usize) -> impl Iterator<Item = (&str, bool)> {
-        let width = self.of.names.len();
-        (0..self.lines.len()).map(move |row| self.cells.get(row * width + position))
+        self.cells.column(position, self.of.names.len())
     }
 
     pub(super) fn columns<'r>(

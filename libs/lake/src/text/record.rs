@@ -41,7 +41,16 @@ impl<'a> Cells<'a> {
     /// A field's text, and whether it was quoted.
     #[inline(always)]
     pub fn get(&self, index: usize) -> (&str, bool) {
-        let (start, end, form) = self.spans[index];
+        self.text_of(self.spans[index])
+    }
+
+    /// Of records that all have `width` fields.
+    pub fn column(&self, position: usize, width: usize) -> impl Iterator<Item = (&str, bool)> {
+        self.spans.chunks_exact(width).map(move |record| self.text_of(record[position]))
+    }
+
+    #[inline(always)]
+    fn text_of(&self, (start, end, form): (u32, u32, Form)) -> (&str, bool) {
         let within = if form == Form::Unescaped { &self.unescaped } else { self.text };
         (&within[start as usize..end as usize], form != Form::Bare)
     }
