@@ -195,6 +195,7 @@ def test_the_demos_link_signs_in_once(tmp_path, new_page):
         assert first.evaluate("getComputedStyle(document.documentElement).colorScheme") == "dark"
         second.goto(link)
         shows(second, "The link has been used")
-        assert demo.stop() == 0
+        assert demo.stop() == 0, log.read_text()
+        assert "Stopping." in log.read_text().splitlines()[-1]
     finally:
         demo.kill()

@@ -22,6 +22,7 @@ use reqwest::{Body, Method};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio_util::io::ReaderStream;
+use tokio_util::task::AbortOnDropHandle;
 use walkdir::{DirEntry, WalkDir};
 
 use super::datasets::{self, BranchOf, Which};
@@ -123,13 +124,14 @@ impl Put {
                 }
             })
         })?);
-        // The signals no longer end the process by themselves, and detection can take long.
+        // The signals no longer end the process by themselves, and detection can take long. The watch ends with
+        // this command, since the demo goes on after it.
         let stopped = interrupted(&api.runtime)?;
-        api.runtime.spawn(async {
+        let _watch = AbortOnDropHandle::new(api.runtime.spawn(async {
             stopped.await;
             output::warn("Interrupted. The files are committed.");
             std::process::exit(1)
-        });
+        }));
         let unchanged = if given > sent { format!("; {} unchanged", given - sent) } else { String::new() };
         let what = format!("{} ({})", count(sent, "file"), HumanBytes(bytes));
         out.say(format_args!("Committed {what} to {name} as {transaction_type}{unchanged}."))?;

@@ -59,11 +59,12 @@ impl Demo {
         let server = server::listen_for_demo(self.listen, data_dir, runtime)?;
         let client = |token: &str| Client::new(&server.url, token, DEFAULT_DATA_DIR.into(), runtime);
         let token = fs::read_to_string(server.data_dir.token_file())?;
+        // Before the story, so that a signal that comes during it still stops the server.
+        let interrupted = self.serve.then(|| server::interrupted(runtime)).transpose()?;
         let told = tell(out.for_people(), &token, client);
-        if self.serve && told.is_ok() {
+        if let Some(interrupted) = interrupted.filter(|_| told.is_ok()) {
             furnish::furnish(&client(&token)?, client)?;
             Logging::default().start()?;
-            let interrupted = server::interrupted(runtime)?;
             let secret = server.app.create_sign_in_link(&server.app.authenticate(token.trim())?)?;
             let link = format!("{}{}", server.url, outgate_console::link_path(&secret));
             let text =
