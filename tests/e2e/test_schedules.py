@@ -329,3 +329,23 @@ def test_schedules_that_would_trigger_each_other_for_ever_are_refused(
     engineer.schedule(flow, updated(other))
     with refused(400):
         engineer.put(f"flows/{flow}", {"displayName": "flow", "stepRids": [export, back]})
+
+
+def test_a_firing_for_one_who_lost_the_export_leaves_no_job_to_be_allowed_later(new_server):
+    server = new_server().start("--workers", "0")
+    admin = server.admin
+    user, data, exports = admin.user("scheduler"), admin.folder(), admin.folder()
+    for folder in (data, exports):
+        admin.grant(folder, user.id, "editor")
+    dataset = admin.dataset(data)
+    connection = admin.connection(data, {"type": "directory", "path": "partner"})
+    export = admin.file_export(dataset, connection)
+    schedule = user.schedule(export, updated(dataset))
+    admin.post(f"filesystem/resources/{export}/move", {"parentFolderRid": exports})
+    admin.grant(exports, user.id, "editor", change="remove")
+    admin.commit(dataset, "SNAPSHOT", {"a": b"1"})
+    [firing] = admin.firings(schedule, 1)
+    admin.approve(connection)
+    server.worker()
+    assert admin.finish(firing["buildRid"], "FAILED")["error"]["errorName"] == "ExportDenied"
+    assert not (server.local_root / "partner").exists()

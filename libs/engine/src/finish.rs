@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use outgate_gate::{Gate, Verdict};
 use outgate_model::audit::{Category, Event, Outcome};
 use outgate_model::build::{Build, Job, JobStatus, Task};
 use outgate_model::delivery::{Delivery, DeliveryStatus};
@@ -14,7 +15,7 @@ use outgate_model::schedule::Occurrence;
 use outgate_store::{Db, required};
 use tokio::task::block_in_place;
 
-use crate::{Completion, Failure, Result, Run};
+use crate::{Completion, Failure, Pinned, Result, Run, export_facts};
 
 /// A job that brings its worker down must not do so for ever.
 const MAX_TAKEOVERS: u32 = 25;
@@ -91,6 +92,29 @@ pub fn cancel_jobs(db: &mut Db<'_>, jobs: &[Job]) -> outgate_store::Result<()> {
         let endings = Endings::of(db, &first.build_rid)?;
         let jobs = db.jobs_of_build(&first.build_rid)?;
         endings.wind_up(db, jobs, None, |job| chosen.contains(&job.rid))?;
+    }
+    Ok(())
+}
+
+/// Ends a new build of exports with the gate's denials, so that none is left for a worker to ask about again.
+pub fn deny_build(db: &mut Db<'_>, gate: &Gate, build: &Rid) -> outgate_store::Result<()> {
+    let user = required(db.build(build)?, build)?.created_by;
+    for queued in db.jobs_of_build(build)? {
+        // The end of one can end the others.
+        let Some(mut job) = db.job(&queued.rid)?.filter(|job| !job.status.is_finished()) else { continue };
+        let export = required(db.export(&job.target_rid)?, &job.target_rid)?;
+        let pinned = Pinned::current(db, export)?;
+        pinned.note_in(&mut job.record, pinned.after_transaction(db)?);
+        let facts = export_facts(db, gate, &pinned, &user)?;
+        let status = match gate.clear(&job.rid, &facts, db)? {
+            Verdict::Cleared(_) => JobStatus::Canceled,
+            Verdict::Denied(decision) => {
+                job.record.decision = Some(decision.clone());
+                job.record.error = Some(Failure::Denied(Box::new(decision)).body());
+                JobStatus::Failed
+            }
+        };
+        finish_job(db, job, status)?;
     }
     Ok(())
 }

@@ -22,10 +22,11 @@ use std::time::Duration;
 
 pub use facts::export_facts;
 pub use failure::Failure;
-pub use finish::cancel_jobs;
+pub use finish::{cancel_jobs, deny_build};
 use outgate_connector::{ConnectorError, Connectors, Destination, ErrorKind};
 use outgate_gate::Gate;
 use outgate_lake::Lake;
+use outgate_model::build::JobRecord;
 use outgate_model::connection::Connection;
 use outgate_model::dataset::View;
 use outgate_model::error::Problem;
@@ -89,6 +90,15 @@ impl Pinned {
             (Some(view), Some(position)) => db.transaction_at(&view.branch, position),
             _ => Ok(None),
         }
+    }
+
+    fn note_in(&self, record: &mut JobRecord, after_transaction: Option<Rid>) {
+        record.config = Some(self.export.config.clone());
+        record.dataset_rid = Some(self.export.dataset_rid.clone());
+        record.connection_rid = Some(self.connection.rid.clone());
+        record.connection_revision = Some(self.connection.revision);
+        record.view.clone_from(&self.view);
+        record.after_transaction_rid = after_transaction;
     }
 }
 

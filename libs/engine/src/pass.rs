@@ -41,14 +41,7 @@ impl Pass {
                 }
             } else {
                 let after = pinned.after_transaction(db)?;
-                run.note(|record| {
-                    record.config = Some(pinned.export.config.clone());
-                    record.dataset_rid = Some(pinned.export.dataset_rid.clone());
-                    record.connection_rid = Some(pinned.connection.rid.clone());
-                    record.connection_revision = Some(pinned.connection.revision);
-                    record.view.clone_from(&pinned.view);
-                    record.after_transaction_rid = after;
-                });
+                run.note(|record| pinned.note_in(record, after));
             }
             let standing = Mutex::new(ask(db, run, &pinned)?);
             Ok(Self { run: run.clone(), pinned, standing, is_resumed: db.delivery(&run.job.rid)?.is_some() })

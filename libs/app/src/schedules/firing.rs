@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use outgate_engine::{Pinned, export_facts};
+use outgate_engine::{Pinned, deny_build, export_facts};
 use outgate_gate::Action;
 use outgate_model::audit::{Category, Event, Outcome};
 use outgate_model::build::{Step, Task};
@@ -111,15 +111,22 @@ impl App {
             (db.subject(&schedule.run_as)?, Op::new("fireSchedule", Category::ManagementBuilds));
         let mut s = Session::new(db, &self.engine.gate, subject, &op);
         let steps = s.steps(&schedule.target_rids)?;
-        let submitted = match s.scheduled_steps(&schedule.target_rids, schedule.task) {
+        let (submitted, is_denied) = match s.scheduled_steps(&schedule.target_rids, schedule.task) {
             // The gate's denial has every reason and a place in the export's history, so it is the better one.
-            Err(Error::Denied(_)) if schedule.task == Task::Run && s.gate_denies_all(&steps)? => Ok(steps),
-            other => other,
+            Err(Error::Denied(_)) if schedule.task == Task::Run && s.gate_denies_all(&steps)? => {
+                (Ok(steps), true)
+            }
+            other => (other, false),
         };
         match submitted
             .and_then(|steps| s.submit_runs(&steps, schedule.options.clone(), Some(schedule.rid.clone())))
         {
-            Ok(build) => Ok(RunOutcome::Submitted(build.rid)),
+            Ok(build) => {
+                if is_denied {
+                    deny_build(s.db, s.gate, &build.rid)?;
+                }
+                Ok(RunOutcome::Submitted(build.rid))
+            }
             Err(Error::Denied(_)) => Ok(RunOutcome::Denied(format!(
                 "The user {}, whom the schedule runs as, {}. Someone who is an editor of all that it runs must save it.",
                 s.subject.name,
