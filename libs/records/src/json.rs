@@ -74,13 +74,12 @@ fn copy(json: &str, schema: &StreamFieldSchema, out: &mut String) -> Result<(), 
                 out.extend((index > 0).then_some(','));
                 let start = out.len();
                 push_quoted(&key, out);
-                let Some(checked) = scalar::checked(&out[start..], &key_schema.data_type) else {
+                let Some(identity) = scalar::identity(&out[start..], &key_schema.data_type) else {
                     let problem =
                         format!("must have a key that is {}", scalar::expectation(&key_schema.data_type));
                     return Err(Misfit::new(problem).in_item(index));
                 };
-                // Such as 1 for both `1` and `01`.
-                if !seen.insert(checked.into_owned()) {
+                if !seen.insert(identity) {
                     return Err(Misfit::new("repeats a key").in_item(index));
                 }
                 out.push(':');

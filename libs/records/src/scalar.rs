@@ -45,6 +45,20 @@ pub(crate) fn checked<'a>(json: &'a str, kind: &StreamDataType) -> Option<Cow<'a
     }
 }
 
+/// The same for every spelling of one value. Absent if it does not fit the type.
+pub(crate) fn identity(json: &str, kind: &StreamDataType) -> Option<std::string::String> {
+    let checked = checked(json, kind)?;
+    let text = checked.trim_matches('"');
+    Some(match kind {
+        // Adding zero makes the two zeros one.
+        Float => (text.parse::<f32>().ok()? + 0.0).to_bits().to_string(),
+        Double => (text.parse::<f64>().ok()? + 0.0).to_bits().to_string(),
+        Decimal { precision, scale } => scaled(text, decimal_shape(*precision, *scale).1)?.to_string(),
+        Timestamp => instant(text)?.to_rfc3339(),
+        _ => checked.into_owned(),
+    })
+}
+
 /// Completes "the field must be".
 pub(crate) fn expectation(kind: &StreamDataType) -> Cow<'static, str> {
     let whole = |bits: u32| format!("a whole number that fits {bits} bits").into();

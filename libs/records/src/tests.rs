@@ -199,13 +199,18 @@ fn unusable_schemas_are_refused() {
 
 #[test]
 fn a_map_takes_a_key_once_however_it_is_spelled() {
-    let integer = || typed(json!("integer"));
-    let view = view(
-        &[("m", typed(json!({"type": "map", "keySchema": integer(), "valueSchema": integer()})))],
-        &[],
-        1,
-    );
-    assert!(pack_json(&view, [r#"{"m":{"1":1,"2":1}}"#]).is_ok());
-    let error = pack_json(&view, [r#"{"m":{"1":1,"1.0":1}}"#]).unwrap_err();
-    assert!(error.to_string().contains("repeats a key"), "{error}");
+    for (kind, [key, alike, other]) in [
+        (json!("integer"), ["1", "1.0", "2"]),
+        (json!("float"), ["0.1", "0.100000001", "NaN"]),
+        (json!("double"), ["0", "-0.0", "-Infinity"]),
+        (json!({"type": "decimal", "precision": 5, "scale": 2}), ["1.0", "1.00", "1.01"]),
+        (json!("timestamp"), ["0", "1970-01-01T01:00:00+01:00", "1970-01-01T00:00:00.000001Z"]),
+    ] {
+        let map = json!({"type": "map", "keySchema": typed(kind), "valueSchema": typed(json!("integer"))});
+        let view = view(&[("m", typed(map))], &[], 1);
+        let pack = |second| pack_json(&view, [&*format!(r#"{{"m":{{"{key}":1,"{second}":1}}}}"#)]);
+        assert!(pack(other).is_ok(), "{other}");
+        let error = pack(alike).unwrap_err();
+        assert!(error.to_string().contains("repeats a key"), "{error}");
+    }
 }
