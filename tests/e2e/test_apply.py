@@ -249,6 +249,13 @@ def test_an_empty_setting_is_a_change_to_a_connection(apply, admin, home):
     assert "tls" not in declared("")
     assert declared(", tls: {}")["tls"] == {}
     assert declared(", tls: {}, allowedTopics: []")["allowedTopics"] == []
+    configuration = "{type: kafka, bootstrapServers: 'localhost:2', allowedTopics: []}"
+    shown = apply(f"connections:\n- name: {home}/bus\n  configuration: {configuration}").stdout
+    assert ("localhost:2" in shown, "tls: {} -> (none)" in shown, "allowedTopics" in shown) == (
+        True,
+        True,
+        False,
+    )
 
 
 def test_a_schedule_changes_from_running_to_verifying(apply, admin, folder, home, directory):

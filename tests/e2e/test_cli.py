@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shlex
+import signal
 import stat
 import subprocess
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import pytest
 
 from tests.support import DATA, FLIGHTS, Process, ids, run_outgate, unique, wait_for
 from tests.support.common import setting
+from tests.support.http_proxy import HttpProxy
 from tests.support.server import environment
 from tests.support.streams import Topic
 
@@ -520,3 +522,34 @@ def test_the_address_of_a_server_that_has_stopped_is_not_believed(new_server, tm
     finally:
         second.stop()
     assert "No server is running" in run_outgate("status", *arguments, cwd=tmp_path, status=1).stderr
+
+
+def test_the_audit_log_takes_a_files_place_or_goes_down_a_pipe(sh):
+    sh.write("log", "earlier")
+    (sh.cwd / "log").chmod(0o640)
+    sh("audit export --log log")
+    assert stat.S_IMODE((sh.cwd / "log").stat().st_mode) == 0o640
+    os.mkfifo(sh.cwd / "pipe")
+    with sh.background("audit export --log pipe") as command:
+        piped = subprocess.run(
+            ["cat", "pipe"], cwd=sh.cwd, capture_output=True, timeout=60, check=True
+        ).stdout
+        assert command.wait() == 0
+    assert piped.startswith((sh.cwd / "log").read_bytes())
+    assert (sh.cwd / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize(
+    ("during", "saying", "files"),
+    [("/upload", "Nothing was committed", 0), ("/detectSchema", "The files are committed", 1)],
+)
+def test_ctrl_c_ends_put_and_says_what_is_stored(during, saying, files, sh, server):
+    sh.write("a.csv", "id\n1\n")
+    with HttpProxy(server.url) as proxy:
+        proxy.holds = lambda request: during in request
+        sh.env["OUTGATE_URL"] = proxy.url
+        with sh.background("dataset put ~/d a.csv", stderr=subprocess.PIPE, text=True) as put:
+            wait_for(lambda: proxy.held, "the request")
+            put.send_signal(signal.SIGINT)
+            assert (saying in put.communicate(timeout=60)[1], put.returncode) == (True, 1)
+        assert len(sh.json("dataset files ~/d")) == files

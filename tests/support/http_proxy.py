@@ -56,7 +56,8 @@ class HttpProxy:
             f"{client.command} {unquote(client.path)}",
             int(client.headers["Content-Length"] or 0),
         )
-        body = client.rfile.read(length)
+        is_chunked = client.headers["Transfer-Encoding"] == "chunked"
+        body = _chunks(client) if is_chunked else client.rfile.read(length)
         client.close_connection = True
         if len(body) < length:
             return
@@ -78,3 +79,12 @@ class HttpProxy:
         client.send_header("Connection", "close")
         client.end_headers()
         client.wfile.write(content)
+
+
+def _chunks(client: BaseHTTPRequestHandler) -> bytes:
+    """A chunked body, with its framing."""
+    framed, size = b"", -1
+    while size and (line := client.rfile.readline()):
+        size = int(line, 16)
+        framed += line + client.rfile.read(size + 2)
+    return framed

@@ -54,6 +54,20 @@ fn without_secrets(configuration: &ConnectionConfig) -> Value {
     value
 }
 
+/// So that `compare` sees them: here `false`, `[]` and `{}` each mean something else than a setting that is left out.
+fn with_empty_settings_as_text(mut before: Value, mut after: Value) -> [Value; 2] {
+    let names: Vec<_> =
+        [&before, &after].iter().filter_map(|it| it.as_object()).flat_map(|it| it.keys().cloned()).collect();
+    for name in &names {
+        if before[name] != after[name] && compare(&before[name], &after[name]).is_empty() {
+            for setting in [&mut before[name], &mut after[name]].into_iter().filter(|it| !it.is_null()) {
+                *setting = setting.to_string().into();
+            }
+        }
+    }
+    [before, after]
+}
+
 impl Pass<'_> {
     pub fn connection(&mut self, it: &file::Connection) -> Result<Rid> {
         self.resource(KIND, &it.name, &it.roles, |pass, place| {
@@ -65,14 +79,12 @@ impl Pass<'_> {
                 without_secrets(&configuration),
             );
             let keeps_approval = before.as_ref() == Some(&after);
-            let mut replaces = match &before {
-                // Here `false`, `[]` and `{}` each mean something else than a field that is left out.
-                Some(before) if !keeps_approval && compare(before, &after).is_empty() => {
-                    let [before, after] =
-                        [before, &after].map(|it| json!({ "configuration": it.to_string() }));
+            let mut replaces = match before {
+                Some(before) => {
+                    let [before, after] = with_empty_settings_as_text(before, after);
                     pass.differs(&before, &after)
                 }
-                _ => pass.differs(&before, &after),
+                None => pass.differs(&before, &after),
             };
             if keeps_approval && pass.update_secrets && !configuration.secrets_mut().is_empty() {
                 replaces =

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -166,6 +167,23 @@ fn cannot_write(path: &Path) -> String {
     format!("Cannot write {}", path.display())
 }
 
+/// An earlier file stays until this one is whole. A pipe, a device or a link is written through.
+fn write_whole(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let fill = |file: &fs::File| {
+        let mut buffered = BufWriter::new(file);
+        write(&mut buffered).and_then(|()| Ok(buffered.flush()?))
+    };
+    let permissions = match fs::symlink_metadata(path) {
+        Ok(found) if !found.is_file() => return fill(&fs::File::create(path)?),
+        Ok(earlier) => earlier.permissions(),
+        Err(_) => fs::Permissions::from_mode(0o666),
+    };
+    let whole =
+        tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(path))?;
+    fill(whole.as_file())?;
+    Ok(whole.persist(path).map(drop)?)
+}
+
 impl ExportLog {
     fn run(self, api: &Client, out: Printer) -> Result<()> {
         let filter = self.filter.resolve(api)?;
@@ -194,20 +212,10 @@ impl ExportLog {
         );
         let mut log = log.split(b'\n').take(lines).map(|line| line.context("The download broke off"));
         match &self.log {
-            Some(path) => {
-                // An earlier copy stays until this one is whole.
-                let whole = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))
-                    .with_context(|| cannot_write(path))?;
-                let mut file = BufWriter::new(whole.as_file());
-                log.try_for_each(|line| {
-                    file.write_all(&[&line?[..], b"\n"].concat()).with_context(|| cannot_write(path))
-                })?;
-                file.into_inner()
-                    .map(drop)
-                    .map_err(|it| it.into_error())
-                    .with_context(|| cannot_write(path))?;
-                whole.persist(path).with_context(|| cannot_write(path))?;
-            }
+            Some(path) => write_whole(path, |file| {
+                log.try_for_each(|line| Ok(file.write_all(&[&line?[..], b"\n"].concat())?))
+            })
+            .with_context(|| cannot_write(path))?,
             None => log.try_for_each(|line| output::data_line(&line?))?,
         }
         if let Some(path) = &self.checkpoint {
