@@ -271,3 +271,38 @@ def test_the_command_line_imports_over_sftp(server, engineer, folder, sftp):
     assert "imported 3,322 rows from 1 file" in outgate("import", "run", "fetch")
     assert "nothing new to import" in outgate("import", "run", "fetch")
     assert "partner" in outgate("lineage", "planes")
+
+
+def large_csv(last_id):
+    """Large enough to be parsed where it lies."""
+    return (
+        b"id,text\n"
+        + b"".join(b"%d,%s\n" % (number, b"x" * 1000) for number in range(5000))
+        + last_id
+        + b",y\n"
+    )
+
+
+def test_a_large_local_file_is_imported_once_and_left_as_it_was(directory, engineer, importing):
+    rid, dataset = importing(directory, format="CSV")
+    directory.write("a.csv", large_csv(b"0.5"))
+    assert engineer.run_import(rid)["rowsWritten"] == 5001
+    assert engineer.table(dataset)["id"].to_pylist() == [*range(5000), 0.5]
+    directory.write("a.csv", large_csv(b"0.5"))
+    assert engineer.run_import(rid)["filesWritten"] == 0
+    assert directory.files() == {"a.csv": large_csv(b"0.5")}
+
+
+@pytest.mark.parametrize("meanwhile", [large_csv(b"7777"), b'"'], ids=["rewritten", "cut short"])
+def test_a_large_local_file_that_changes_before_it_is_parsed_is_not_committed(meanwhile, new_server):
+    server = new_server(lease_seconds=600).start(failpoints="after_import_file=pause")
+    file, api = server.local_root / "a.csv", server.admin
+    file.write_bytes(large_csv(b"5000"))
+    folder = api.folder()
+    dataset, connection = api.dataset(folder), api.connection(folder, {"type": "directory", "path": "."})
+    build = api.start(api.file_import(connection, dataset, format="CSV"), retryCount=0)
+    server.process.wait_until_paused()
+    file.write_bytes(meanwhile)
+    server.process.resume()
+    assert "changed or removed" in api.finish(build, "FAILED")["error"]["errorDescription"]
+    assert transaction_types(api, dataset) == []

@@ -1,6 +1,9 @@
 //! Reading what a file connection holds. A key is relative to the connection's directory or prefix, and
 //! nothing outside that can be named.
 
+use std::fs::File;
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use crc_fast::CrcAlgorithm::Crc32Iscsi;
@@ -30,6 +33,19 @@ pub trait FileSource: Send + Sync {
     /// well only if they have the object's size and its checksum, where the store keeps one. It fails with
     /// `Conflict` if that version is gone, or changes meanwhile.
     async fn read(&self, object: &ObjectInfo) -> Result<BoxStream<'static, Result<Bytes>>>;
+
+    /// Exactly this version, if it is a file on this machine.
+    async fn open_in_place(&self, _object: &ObjectInfo) -> Result<Option<Box<dyn OpenFile>>> {
+        Ok(None)
+    }
+}
+
+/// An object that can be read many times with no copy.
+pub trait OpenFile: Send + Sync {
+    fn file(&self) -> Arc<File>;
+
+    /// What was read counts only if this succeeds afterwards. It fails with `Conflict` if the file was written to.
+    fn check_unchanged(&self) -> Result<()>;
 }
 
 /// The last part of a prefix is the start of a name. What comes before it must be a folder's key.

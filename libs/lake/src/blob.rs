@@ -170,7 +170,7 @@ impl Lake {
         if size != blob.size {
             return Err(LakeError::Corrupt { what, check: "size" });
         }
-        Ok(BlobFile::new(Source::Local(file), blob, what))
+        Ok(BlobFile::new(Source::Local(file.into()), blob, what))
     }
 
     fn path(&self, key: &str) -> Result<PathBuf> {

@@ -7,10 +7,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use crc_fast::{CrcAlgorithm, Digest};
 use futures::stream::{self, BoxStream, StreamExt};
 use outgate_model::dataset::Blob;
 
+use crate::checksums::crc32c;
 use crate::pipe::blocking;
 use crate::remote::{BLOCK_BYTES, Fetched};
 use crate::{LakeError, Result};
@@ -18,7 +18,7 @@ use crate::{LakeError, Result};
 const CHUNK_BYTES: u64 = 512 << 10;
 
 pub(crate) enum Source {
-    Local(File),
+    Local(Arc<File>),
     Remote(Fetched),
 }
 
@@ -49,10 +49,6 @@ fn next_chunk(resume: Resume) -> Result<Option<(Bytes, Option<Resume>)>> {
     let chunk = chunk.map_err(|error| file.failure(error))?;
     let rest = range.start + chunk.len() as u64..range.end;
     Ok(Some((chunk, (!rest.is_empty()).then(|| Box::new(move || Ok((file, rest))) as Resume))))
-}
-
-pub(crate) fn crc32c() -> Digest {
-    Digest::new(CrcAlgorithm::Crc32Iscsi)
 }
 
 /// An open blob, for blocking reads. Each clone has its own position.

@@ -5,6 +5,7 @@
 
 mod blob;
 mod blob_file;
+mod checksums;
 mod download;
 mod error;
 mod hive;
@@ -23,6 +24,7 @@ mod types;
 mod writer;
 
 pub use blob::{Lake, Listed};
+pub use checksums::Checksums;
 pub use download::TableFormat;
 pub use error::LakeError;
 pub use ingest::{

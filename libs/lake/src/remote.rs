@@ -75,7 +75,8 @@ impl Remote {
     }
 
     pub fn keep(&self, blob: &Blob, from: &Path) -> io::Result<()> {
-        let body = Arc::new(Body(BlobFile::new(Source::Local(File::open(from)?), blob, "a new file".into())));
+        let body =
+            Arc::new(Body(BlobFile::new(Source::Local(File::open(from)?.into()), blob, "a new file".into())));
         let Blob { key, size, sha256, crc32c } = blob.clone();
         self.wait(
             |bucket| async move { bucket.keep(&OutgoingFile { key, size, sha256, crc32c, body }).await },

@@ -4,15 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use outgate_model::dataset::Blob;
-use sha2::{Digest, Sha256};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::blob_file::crc32c;
 use crate::remote::Remote;
-use crate::{LakeError, Result};
+use crate::{Checksums, LakeError, Result};
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -30,9 +29,8 @@ enum State {
 
 impl BlobWriter {
     pub(crate) fn new(staging: PathBuf, target: PathBuf, key: String, remote: Option<Remote>) -> Self {
-        let (sha256, crc32c) = (Sha256::new(), crc32c());
-        let staged =
-            Staged { path: Removed(Some(staging)), file: None, target, remote, key, size: 0, sha256, crc32c };
+        let checksums = Checksums::default();
+        let staged = Staged { path: Removed(Some(staging)), file: None, target, remote, key, checksums };
         Self { buffer: Vec::new(), state: State::Idle(Box::new(staged)) }
     }
 
@@ -69,7 +67,7 @@ impl BlobWriter {
         let mut staged = self.settle().await?;
         let staged =
             joined(spawn_blocking(move || staged.append(&self.buffer).map(drop).map(|()| staged))).await?;
-        if hex::encode(staged.sha256.clone().finalize()) != expected.sha256 {
+        if staged.checksums.clone().into_blob(String::new()).sha256 != expected.sha256 {
             return Err(LakeError::Corrupt { what: format!("blob {}", expected.key), check: "checksum" });
         }
         joined(spawn_blocking(move || staged.publish(&[], Lifetime::Lasting))).await?.keep();
@@ -99,9 +97,7 @@ struct Staged {
     target: PathBuf,
     remote: Option<Remote>,
     key: String,
-    size: u64,
-    sha256: Sha256,
-    crc32c: crc_fast::Digest,
+    checksums: Checksums,
 }
 
 impl Staged {
@@ -111,11 +107,7 @@ impl Staged {
             None => File::create_new(self.path.get()?)?,
         };
         let file = self.file.insert(file);
-        let (sha256, crc32c) = (&mut self.sha256, &mut self.crc32c);
-        let mut digest = || {
-            sha256.update(bytes);
-            crc32c.update(bytes);
-        };
+        let mut digest = || self.checksums.update(bytes);
         if bytes.len() < BUFFER_BYTES / 2 {
             digest();
             file.write_all(bytes)?;
@@ -126,7 +118,6 @@ impl Staged {
                 file.write_all(bytes)
             })?;
         }
-        self.size += bytes.len() as u64;
         Ok(file)
     }
 
@@ -135,17 +126,16 @@ impl Staged {
         let stays_here = lifetime == Lifetime::Lasting && remote.is_none();
         let sync = |file: &File| if stays_here { file.sync_all() } else { Ok(()) };
         sync(self.append(last)?)?;
-        let (sha256, crc32c) = (hex::encode(self.sha256.finalize()), self.crc32c.finalize() as u32);
-        let blob = Blob { key: self.key, size: self.size, sha256, crc32c };
+        let blob = self.checksums.into_blob(self.key);
         if let Some(remote) = remote {
             remote.keep(&blob, self.path.get()?)?;
-            return Ok(PendingBlob { blob, path: Removed(None), remote: Some(remote) });
+            return Ok(PendingBlob { blob, path: Removed(None), remote: Some(remote), in_place: None });
         }
         fs::rename(self.path.get()?, &self.target)?;
         self.path.0 = Some(self.target.clone());
         self.target.pop();
         sync(&File::open(&self.target)?)?;
-        Ok(PendingBlob { blob, path: self.path, remote: None })
+        Ok(PendingBlob { blob, path: self.path, remote: None, in_place: None })
     }
 }
 
@@ -162,6 +152,7 @@ pub struct PendingBlob {
     blob: Blob,
     path: Removed,
     remote: Option<Remote>,
+    pub(crate) in_place: Option<Arc<File>>,
 }
 
 impl Drop for PendingBlob {
@@ -173,6 +164,16 @@ impl Drop for PendingBlob {
 }
 
 impl PendingBlob {
+    /// A text file outside the lake, to be converted where it lies. It has no key, and must never be kept.
+    pub fn in_place(file: Arc<File>, checksums: Checksums) -> Self {
+        Self {
+            blob: checksums.into_blob(String::new()),
+            path: Removed(None),
+            remote: None,
+            in_place: Some(file),
+        }
+    }
+
     pub fn blob(&self) -> &Blob {
         &self.blob
     }

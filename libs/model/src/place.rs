@@ -26,7 +26,7 @@ const MAX_KEY_BYTES: usize = 1500;
 impl Place {
     /// The folder of a file connection. `real_folder` is where its server says that the path leads.
     pub fn of(config: &ConnectionConfig, real_folder: Option<&str>) -> Self {
-        let within = |space, path: &str| Self { space, segments: vec![] }.join(path);
+        let within = Self::within;
         match config {
             // Google's buckets can be reached as S3 too.
             ConnectionConfig::S3(s3) => within(Space::Objects, s3.bucket_url.trim_start_matches("s3://")),
@@ -41,7 +41,11 @@ impl Place {
 
     /// A file on this machine, by its real path.
     pub fn file(path: &str) -> Self {
-        Self { space: Space::Files, segments: vec![] }.join(path)
+        Self::within(Space::Files, path)
+    }
+
+    fn within(space: Space, path: &str) -> Self {
+        Self { space, segments: vec![] }.join(path)
     }
 
     /// A BigQuery table. Its project is left out, since that has a number as well as an id.

@@ -23,9 +23,7 @@ use crate::{Actor, App, Result};
 static AT_ONCE: Semaphore = Semaphore::const_new(2);
 
 fn incoming<'a>(files: impl IntoIterator<Item = &'a DataFile>) -> Vec<Incoming> {
-    let of =
-        |file: &DataFile| Incoming { name: file.path.clone(), blob: file.blob.clone(), is_partial: false };
-    files.into_iter().map(of).collect()
+    files.into_iter().map(Incoming::stored).collect()
 }
 
 /// Whether the earlier schema holds for the files that have come since, so that the others need not be read again.

@@ -1,5 +1,6 @@
 //! An object's content, as a stream and as a blob.
 
+use std::fs::File;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use outgate_connector::files::FileDestination;
 use outgate_engine::{Failure, Result};
-use outgate_lake::{Lake, Lifetime, PendingBlob};
+use outgate_lake::{Checksums, Lake, Lifetime, PendingBlob};
 use outgate_model::object::ObjectInfo;
 
 /// Deflate can grow a thousandfold, so it is fed in small pieces.
@@ -77,4 +78,18 @@ pub(super) async fn store(
         tokio::task::consume_budget().await;
     }
     Ok(writer.finish_as(lifetime).await?)
+}
+
+/// Takes the checksums of `file`, whose content this is, and makes no copy.
+pub(super) async fn leave_in_place(
+    file: Arc<File>,
+    mut content: Content,
+    progress: impl Fn(u64),
+) -> Result<PendingBlob> {
+    let mut checksums = Checksums::default();
+    while let Some(chunk) = content.try_next().await? {
+        progress(chunk.len() as u64);
+        checksums.update(&chunk);
+    }
+    Ok(PendingBlob::in_place(file, checksums))
 }

@@ -1,6 +1,9 @@
 //! Imports of files: list, fetch, parse.
 
+use std::collections::HashMap;
+
 use futures::{StreamExt, TryStreamExt, stream};
+use outgate_connector::sources::OpenFile;
 use outgate_engine::{Failure, Result};
 use outgate_lake::{Lifetime, PendingBlob, is_converted, parquet_path};
 use outgate_model::import::{FileImport, ImportedObject, OnChanged};
@@ -14,6 +17,31 @@ use super::{fetch, table};
 
 /// Each holds a few buffers of the lake's.
 const MOST_AT_ONCE: usize = 16;
+/// A smaller file is quick to copy, and may then change while the others are parsed.
+const IN_PLACE_BYTES: u64 = 4 << 20;
+/// Each holds a file descriptor.
+const MOST_IN_PLACE: usize = 64;
+
+/// By their objects' positions.
+type InPlace = HashMap<usize, Box<dyn OpenFile>>;
+
+fn is_text(source: &Source<'_>, config: &FileImport, pending: &Pending) -> bool {
+    is_converted(&config.parsing, source.selection.path_of(&pending.object.name))
+}
+
+/// The large text files that are on this machine, which are parsed with no copy.
+async fn open_in_place(source: &Source<'_>, pending: &[Pending], config: &FileImport) -> Result<InPlace> {
+    let mut opened = InPlace::new();
+    for (index, it) in pending.iter().enumerate() {
+        if opened.len() < MOST_IN_PLACE
+            && it.object.size_bytes >= IN_PLACE_BYTES
+            && is_text(source, config, it)
+        {
+            opened.extend(source.files.open_in_place(&it.object).await?.map(|file| (index, file)));
+        }
+    }
+    Ok(opened)
+}
 
 impl Attempt {
     pub(super) async fn gather_files(&self, config: &FileImport) -> Result<Harvest> {
@@ -23,19 +51,23 @@ impl Attempt {
         let (pending, warning) = source.pending(Some(&self.import)).await?;
         warning.into_iter().for_each(|warning| run.warn(warning));
         run.phase("fetch");
-        let blobs = self.fetch(&source, &pending, config).await;
+        let fetched = self.fetch(&source, &pending, config).await;
         // Even after a failure, whose cause is only for those who may read the objects.
         let inputs = source.inputs(&pending)?;
         self.note(|import| import.inputs.clone_from(&inputs));
 
+        let (blobs, in_place) = fetched?;
         let mut harvest = Harvest { inputs, arrivals: vec![], unchanged: vec![], cursor: None };
-        for (pending, blob) in pending.into_iter().zip(blobs?) {
+        for (pending, blob) in pending.into_iter().zip(blobs) {
             self.sort(&mut harvest, &source, config, pending, blob)?;
         }
         if !config.parsing.is_raw() && !harvest.arrivals.is_empty() {
             run.phase("parse");
             let notes =
-                table::parse(run, &self.lake, &self.import, &config.parsing, &mut harvest.arrivals).await?;
+                table::parse(run, &self.lake, &self.import, &config.parsing, &mut harvest.arrivals).await;
+            // Even after a failure, which a change would explain.
+            in_place.values().try_for_each(|file| file.check_unchanged())?;
+            let notes = notes?;
             self.note(|import| import.notes = notes);
         }
         Ok(harvest)
@@ -46,20 +78,24 @@ impl Attempt {
         source: &Source<'_>,
         pending: &[Pending],
         config: &FileImport,
-    ) -> Result<Vec<PendingBlob>> {
+    ) -> Result<(Vec<PendingBlob>, InPlace)> {
         source.admit(pending)?;
         let run = &self.run;
         run.note(|record| {
             record.expected.files_written = pending.len() as u64;
             record.expected.bytes_written = pending.iter().map(|it| it.object.size_bytes).sum();
         });
+        let in_place = open_in_place(source, pending, config).await?;
+        let opened = &in_place;
         let fetch = |index: usize| async move {
             let content = fetch::content(&source.files, &pending[index].object, config.max_object_bytes());
             let progress = |bytes| run.note(|record| record.counts.bytes_written += bytes);
-            let is_text =
-                is_converted(&config.parsing, source.selection.path_of(&pending[index].object.name));
+            let is_text = is_text(source, config, &pending[index]);
             let lifetime = if is_text { Lifetime::Passing } else { Lifetime::Lasting };
-            let blob = fetch::store(&self.lake, content, lifetime, progress).await?;
+            let blob = match opened.get(&index) {
+                Some(open) => fetch::leave_in_place(open.file(), content, progress).await?,
+                None => fetch::store(&self.lake, content, lifetime, progress).await?,
+            };
             run.failpoint("after_import_file").await;
             Ok::<_, Failure>((index, blob))
         };
@@ -67,7 +103,7 @@ impl Attempt {
         let mut blobs: Vec<_> =
             stream::iter(0..pending.len()).map(fetch).buffer_unordered(width).try_collect().await?;
         blobs.sort_by_key(|(index, _)| *index);
-        Ok(blobs.into_iter().map(|(_, blob)| blob).collect())
+        Ok((blobs.into_iter().map(|(_, blob)| blob).collect(), in_place))
     }
 
     /// Tells an object that was only written again from one that has changed.

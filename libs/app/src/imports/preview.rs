@@ -181,7 +181,7 @@ impl App {
                 },
             );
             let blob = fetch::store(lake, start.boxed(), Lifetime::Passing, drop).await?;
-            files.push(Incoming { name, blob: blob.blob().clone(), is_partial: blob.blob().size >= most });
+            files.push(Incoming::pending(name, &blob).partial(blob.blob().size >= most));
             blobs.push(blob);
         }
         let Preview { batches, schema, notes } = ingest.preview(&files, row_limit).await?;

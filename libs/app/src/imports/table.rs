@@ -76,8 +76,7 @@ pub(super) async fn parse(
     if let Some(schema) = kept.schema(lake).await? {
         ingest = ingest.beside(&schema, kept.declared.is_some());
     }
-    let incoming =
-        |it: &Arrival| Incoming { name: it.source.clone(), blob: it.blob.blob().clone(), is_partial: false };
+    let incoming = |it: &Arrival| Incoming::pending(it.source.clone(), &it.blob);
     let (converted, notes) = ingest.convert(&arrivals.iter().map(incoming).collect::<Vec<_>>()).await?;
     for (arrival, Converted { blob, rows }) in arrivals.iter_mut().zip(converted) {
         arrival.rows = Some(rows);

@@ -1,15 +1,17 @@
 //! Lists and reads regular files. Links, pipes and devices are left out.
 
+use std::fs::File;
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cap_std::fs::{File, Metadata, MetadataExt};
+use cap_std::fs::{Metadata, MetadataExt};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use outgate_connector::Result;
 use outgate_connector::folders::{self, Entries, changed, check_unchanged, is_temporary};
-use outgate_connector::sources::FileSource;
+use outgate_connector::sources::{FileSource, OpenFile};
 use outgate_model::DateTime;
 use outgate_model::object::ObjectInfo;
 
@@ -49,7 +51,7 @@ fn regular_file(tree: &Tree, key: &str) -> io::Result<Option<(Folder, Metadata)>
 
 struct Reading {
     listed: ObjectInfo,
-    file: File,
+    file: Arc<File>,
     left: u64,
 }
 
@@ -63,21 +65,35 @@ impl Reading {
             // A link may have taken the file's place since it was looked at.
             && file.metadata()?.ino() == seen.ino()
         {
-            return Ok(Self { left: listed.size_bytes, listed, file });
+            return Ok(Self { left: listed.size_bytes, listed, file: file.into_std().into() });
         }
         Err(io::Error::other(changed(&listed)))
+    }
+
+    fn is_unchanged(&self) -> io::Result<bool> {
+        Ok(object(&Metadata::from_file(&self.file)?).version == self.listed.generation)
     }
 
     /// A chunk is handed on only if the file was still unchanged after it was read.
     fn next(mut self) -> io::Result<Option<(Bytes, Self)>> {
         let wanted = self.left.min(CHUNK);
         let mut chunk = Vec::with_capacity(wanted as usize);
-        let read = (&self.file).take(wanted).read_to_end(&mut chunk)? as u64;
-        if read < wanted || object(&self.file.metadata()?).version != self.listed.generation {
+        let read = (&*self.file).take(wanted).read_to_end(&mut chunk)? as u64;
+        if read < wanted || !self.is_unchanged()? {
             return Err(io::Error::other(changed(&self.listed)));
         }
         self.left -= read;
         Ok((read > 0).then(|| (chunk.into(), self)))
+    }
+}
+
+impl OpenFile for Reading {
+    fn file(&self) -> Arc<File> {
+        self.file.clone()
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        if self.is_unchanged().unwrap_or(false) { Ok(()) } else { Err(changed(&self.listed)) }
     }
 }
 
@@ -104,5 +120,10 @@ impl FileSource for Directory {
             async move { directory.blocking(&key, |_, _| reading.next()).await }
         });
         Ok(chunks.boxed())
+    }
+
+    async fn open_in_place(&self, object: &ObjectInfo) -> Result<Option<Box<dyn OpenFile>>> {
+        let listed = object.clone();
+        Ok(Some(Box::new(self.blocking(&object.name, |tree, _| Reading::start(tree, listed)).await?)))
     }
 }

@@ -51,7 +51,7 @@ pub async fn put(
 
 /// Where the job keeps the file at `key` while it replaces it, on a server that cannot rename over a file.
 pub fn aside(job: &Rid, key: &str) -> String {
-    let mark: String = Sha256::digest(key)[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    let mark = hex::encode(&Sha256::digest(key)[..16]);
     join(folder_of(key), &temporary_name_with(job, mark))
 }
 

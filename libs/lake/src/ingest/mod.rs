@@ -15,6 +15,7 @@ mod settings;
 mod survey;
 pub(crate) mod write;
 
+use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -32,7 +33,7 @@ pub use settings::{check_parsing, format_of, is_converted, parquet_path};
 use survey::{SURVEY_CHUNK_BYTES, Survey, survey};
 use write::{Output, Surveying};
 
-use crate::blob_file::BlobFile;
+use crate::blob_file::{BlobFile, Source};
 use crate::hive::partitions;
 use crate::pipe::{Sink, blocking, pipe};
 use crate::text::chunks::{Chunks, unzipped};
@@ -44,10 +45,27 @@ use crate::{Lake, LakeError, PendingBlob, Result, Table, foundry_schema};
 #[derive(Debug, Clone)]
 pub struct Incoming {
     /// Its path, for its ending, its `name=value/` folders, and errors.
-    pub name: String,
-    pub blob: Blob,
+    name: String,
+    blob: Blob,
     /// The blob is only the start of a text file.
-    pub is_partial: bool,
+    is_partial: bool,
+    in_place: Option<Arc<File>>,
+}
+
+impl Incoming {
+    pub fn stored(file: &DataFile) -> Self {
+        Self { name: file.path.clone(), blob: file.blob.clone(), is_partial: false, in_place: None }
+    }
+
+    /// It can be read for as long as `blob` is not dropped.
+    pub fn pending(name: String, blob: &PendingBlob) -> Self {
+        Self { name, blob: blob.blob().clone(), is_partial: false, in_place: blob.in_place.clone() }
+    }
+
+    /// The same, if its blob may be only the start of it.
+    pub fn partial(self, is_partial: bool) -> Self {
+        Self { is_partial, ..self }
+    }
 }
 
 pub struct Converted {
@@ -205,7 +223,11 @@ impl Ingest {
     }
 
     fn open(&self, file: &Incoming) -> Result<BlobFile> {
-        self.lake.open(&file.blob, format!("the file `{}`", file.name))
+        let what = format!("the file `{}`", file.name);
+        match &file.in_place {
+            Some(open) => Ok(BlobFile::new(Source::Local(open.clone()), &file.blob, what)),
+            None => self.lake.open(&file.blob, what),
+        }
     }
 
     /// `work` starts at the first row of data, and is given any note about what came before.

@@ -1,4 +1,3 @@
-use outgate_model::dataset::DataFile;
 use outgate_model::parsing::Parsing;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -17,9 +16,7 @@ struct Imported {
 }
 
 fn incoming(dataset: &Dataset) -> Vec<Incoming> {
-    let of =
-        |file: &DataFile| Incoming { name: file.path.clone(), blob: file.blob.clone(), is_partial: false };
-    dataset.files.iter().map(of).collect()
+    dataset.files.iter().map(Incoming::stored).collect()
 }
 
 fn ingest(dataset: &Dataset, settings: Value) -> Result<Ingest> {
@@ -308,7 +305,7 @@ async fn a_file_that_came_after_the_detection_is_not_bent_to_it() {
 #[tokio::test]
 async fn a_preview_leaves_out_the_row_that_was_cut() {
     let dataset = Dataset::of([("a.csv", "id,name\n1,a\n2,b\n3,\"c".as_bytes())]).await;
-    let files = [Incoming { is_partial: true, ..incoming(&dataset).remove(0) }];
+    let files = [incoming(&dataset).remove(0).partial(true)];
     let preview = ingest(&dataset, json!({})).unwrap().preview(&files, 10).await.unwrap();
     assert_eq!(preview.batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
 }
