@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use outgate_gate::{Gate, Verdict};
 use outgate_model::audit::{Category, Event, Outcome};
-use outgate_model::build::{Build, Job, JobStatus, Task};
+use outgate_model::build::{Build, Job, JobRecord, JobStatus, Task};
 use outgate_model::delivery::{Delivery, DeliveryStatus};
 use outgate_model::flow::Flow;
 use outgate_model::ids::Rid;
@@ -63,11 +63,7 @@ impl Run {
                     self.backoff()
                 }
                 _ => {
-                    if let Failure::Denied(decision) = &failure {
-                        job.record.decision = Some((**decision).clone());
-                    }
-                    job.record.error = Some(failure.body());
-                    job.record.error_detail = failure.detail().map(str::to_owned);
+                    note_failure(&mut job.record, &failure);
                     return Ok(finish_job(db, job, JobStatus::Failed)?);
                 }
             };
@@ -82,6 +78,14 @@ impl Run {
         let longest = if self.job.continuous { LONGEST_CONTINUOUS_BACKOFF } else { LONGEST_BACKOFF };
         first.saturating_mul(1 << self.job.retries.min(20)).min(longest)
     }
+}
+
+fn note_failure(record: &mut JobRecord, failure: &Failure) {
+    if let Failure::Denied(decision) = failure {
+        record.decision = Some((**decision).clone());
+    }
+    record.error = Some(failure.body());
+    record.error_detail = failure.detail().map(str::to_owned);
 }
 
 /// A job that no worker has begun ends at once. Any other is left to a worker, which first finds out what it sent.
@@ -109,8 +113,7 @@ pub fn deny_build(db: &mut Db<'_>, gate: &Gate, build: &Rid) -> outgate_store::R
         let status = match gate.clear(&job.rid, &facts, db)? {
             Verdict::Cleared(_) => JobStatus::Canceled,
             Verdict::Denied(decision) => {
-                job.record.decision = Some(decision.clone());
-                job.record.error = Some(Failure::Denied(Box::new(decision)).body());
+                note_failure(&mut job.record, &Failure::Denied(Box::new(decision)));
                 JobStatus::Failed
             }
         };

@@ -26,16 +26,19 @@ const MAX_KEY_BYTES: usize = 1500;
 impl Place {
     /// The folder of a file connection. `real_folder` is where its server says that the path leads.
     pub fn of(config: &ConnectionConfig, real_folder: Option<&str>) -> Self {
-        let within = Self::within;
         match config {
             // Google's buckets can be reached as S3 too.
-            ConnectionConfig::S3(s3) => within(Space::Objects, s3.bucket_url.trim_start_matches("s3://")),
-            ConnectionConfig::Gcs(gcs) => {
-                within(Space::Objects, &gcs.bucket).join(gcs.prefix.as_deref().unwrap_or(""))
+            ConnectionConfig::S3(s3) => {
+                Self::within(Space::Objects, s3.bucket_url.trim_start_matches("s3://"))
             }
-            ConnectionConfig::Directory(local) => within(Space::Files, real_folder.unwrap_or(&local.path)),
-            ConnectionConfig::Sftp(sftp) => within(Space::Files, real_folder.unwrap_or(&sftp.path)),
-            other => within(Space::Objects, &other.address()),
+            ConnectionConfig::Gcs(gcs) => {
+                Self::within(Space::Objects, &gcs.bucket).join(gcs.prefix.as_deref().unwrap_or(""))
+            }
+            ConnectionConfig::Directory(local) => {
+                Self::within(Space::Files, real_folder.unwrap_or(&local.path))
+            }
+            ConnectionConfig::Sftp(sftp) => Self::within(Space::Files, real_folder.unwrap_or(&sftp.path)),
+            other => Self::within(Space::Objects, &other.address()),
         }
     }
 

@@ -32,11 +32,13 @@ fn pack(view: &StreamView, body: &[u8]) -> Result<Vec<PackedRecords>> {
     let encoder = TextEncoder::new(&schema, TextFormat::JsonLines);
     let (mut packer, mut lines, mut index) = (Packer::new(view)?, Vec::new(), 0);
     let mut allowance = Allowance { bytes: MAX_UNPACKED_MIB << 20, width: 0 };
+    let widths: Vec<_> =
+        schema.fields().iter().map(|field| Schema::new([field.clone()]).flattened_fields().len()).collect();
     for batch in reader {
         let batch = batch.map_err(|_| RecordError::NotArrow)?;
-        for field in schema.fields() {
+        for (field, width) in schema.fields().iter().zip(&widths) {
             let Some(column) = batch.column_by_name(field.name()) else { continue };
-            allowance.width = Schema::new([field.clone()]).flattened_fields().len();
+            allowance.width = *width;
             allowance.take_rows(column, 0..column.len()).ok_or(RecordError::TooLarge)?;
         }
         for start in (0..batch.num_rows()).step_by(ROWS_AT_ONCE) {

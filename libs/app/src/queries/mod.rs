@@ -22,8 +22,7 @@ use outgate_wire::queries::{self as wire, ListQueries, SaveQuery};
 use outgate_wire::{Page, Paging};
 
 use crate::datasets::DATASET;
-use crate::error::check_id_count;
-use crate::error::invalid;
+use crate::error::{check_id_count, invalid};
 use crate::filesystem::folder_of;
 use crate::paging::keyed;
 use crate::session::{Op, Session};

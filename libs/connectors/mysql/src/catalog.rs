@@ -14,13 +14,12 @@ use crate::types;
 pub const DIALECT: Dialect = Dialect { quote: '`', placeholder: |_| "?".to_owned() };
 
 const TABLE: &str = "SELECT engine FROM information_schema.tables WHERE table_schema = ? AND table_name = ?";
-const COLUMNS: &str = "SELECT column_name, column_type, is_nullable = 'YES', \
-    column_default IS NOT NULL OR extra LIKE '%auto_increment%', extra REGEXP '(VIRTUAL|STORED) GENERATED' \
-    FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position";
 /// MariaDB gives a default of null as the text `NULL`, and quotes any other text.
-const NEVER_ALIKE: &str = "SELECT column_name FROM information_schema.columns WHERE table_schema = ? AND table_name = ? \
-    AND (extra LIKE '%auto_increment%' OR (is_nullable = 'YES' AND extra = '' \
-    AND (column_default IS NULL OR (column_default = 'NULL' AND VERSION() LIKE '%MariaDB%'))))";
+const COLUMNS: &str = "SELECT column_name, column_type, is_nullable = 'YES', \
+    column_default IS NOT NULL OR extra LIKE '%auto_increment%', extra REGEXP '(VIRTUAL|STORED) GENERATED', \
+    extra LIKE '%auto_increment%' OR (is_nullable = 'YES' AND extra = '' \
+    AND (column_default IS NULL OR (column_default = 'NULL' AND VERSION() LIKE '%MariaDB%'))) \
+    FROM information_schema.columns WHERE table_schema = ? AND table_name = ? ORDER BY ordinal_position";
 const UNIQUE_INDEXES: &str = "SELECT index_name, IF(sub_part IS NULL, column_name, NULL) \
     FROM information_schema.statistics WHERE table_schema = ? AND table_name = ? AND non_unique = 0";
 const REFERRERS: &str = "SELECT DISTINCT constraint_schema, table_name, unique_constraint_schema, referenced_table_name \
@@ -69,16 +68,28 @@ pub struct Table {
     pub shape: Shape,
     /// The columns of each unique index by its name; `None` stands for a prefix or an expression.
     pub unique_indexes: BTreeMap<String, Vec<Option<String>>>,
+    /// The columns in which no two rows clash if they are given no value.
+    pub never_alike: Vec<String>,
 }
 
 pub async fn find(session: &mut Session, name: &Name) -> Result<Option<Table>> {
     let Some(engine) = session.rows::<Option<String>>(TABLE, name.parameters()).await?.pop() else {
         return Ok(None);
     };
-    let column = |(name, type_name, nullable, has_default, generated): (String, String, bool, bool, bool)| {
-        Column { holds: types::holds(&type_name), name, type_name, nullable, has_default, generated }
-    };
-    let columns = session.rows(COLUMNS, name.parameters()).await?.into_iter().map(column).collect();
+    let (mut columns, mut never_alike) = (vec![], vec![]);
+    let rows: Vec<(String, String, bool, bool, bool, bool)> =
+        session.rows(COLUMNS, name.parameters()).await?;
+    for (name, type_name, nullable, has_default, generated, is_never_alike) in rows {
+        never_alike.extend(is_never_alike.then(|| name.clone()));
+        columns.push(Column {
+            holds: types::holds(&type_name),
+            name,
+            type_name,
+            nullable,
+            has_default,
+            generated,
+        });
+    }
     let mut unique_indexes = BTreeMap::<_, Vec<_>>::new();
     for (index, column) in session.rows::<(String, Option<String>)>(UNIQUE_INDEXES, name.parameters()).await?
     {
@@ -86,12 +97,7 @@ pub async fn find(session: &mut Session, name: &Name) -> Result<Option<Table>> {
     }
     let unique_keys =
         unique_indexes.values().filter_map(|columns| columns.iter().cloned().collect()).collect();
-    Ok(Some(Table { engine, shape: Shape { columns, unique_keys }, unique_indexes }))
-}
-
-/// The columns in which no two rows clash if they are given no value.
-pub async fn never_alike(session: &mut Session, name: &Name) -> Result<Vec<String>> {
-    session.rows(NEVER_ALIKE, name.parameters()).await
+    Ok(Some(Table { engine, shape: Shape { columns, unique_keys }, unique_indexes, never_alike }))
 }
 
 /// The other tables that have a foreign key to this one.

@@ -35,11 +35,7 @@ impl Survey {
             Some(Table { engine: None, .. }) => inspection.problems.push(check::not_a_table(&label)),
             Some(table) => {
                 inspection.problems.extend(without_transactions(name, table));
-                if target.mode == TableMode::Upsert {
-                    let mut apart = catalog::never_alike(session, name).await?;
-                    apart.retain(|column| schema.index_of(column).is_err());
-                    inspection.problems.extend(rival_keys(name, table, target, &apart));
-                }
+                inspection.problems.extend(rival_keys(name, table, target, schema));
                 check_access(session, name, table, target, &mut inspection).await?;
             }
             None if target.create_table => {
@@ -63,12 +59,13 @@ fn without_transactions(name: &Name, table: &Table) -> Option<Problem> {
 }
 
 /// `ON DUPLICATE KEY` acts on any unique index, so a clash in another would overwrite an unrelated row. An index
-/// cannot clash if it has one of the columns `apart`, which the load leaves to take a null or a new number.
-fn rival_keys(name: &Name, table: &Table, target: &TableExport, apart: &[String]) -> Vec<Problem> {
+/// cannot clash if it has a column that the load leaves to take a null or a new number.
+fn rival_keys(name: &Name, table: &Table, target: &TableExport, schema: &Schema) -> Vec<Problem> {
     let keys = merge_keys(target);
+    let is_apart = |column: &String| table.never_alike.contains(column) && schema.index_of(column).is_err();
     let is_rival = |columns: &[Option<String>]| {
         let has_key = keys.iter().all(|key| columns.iter().flatten().any(|column| column == key));
-        !has_key && !columns.iter().flatten().any(|column| apart.contains(column))
+        !has_key && !columns.iter().flatten().any(is_apart)
     };
     let problem = |index| {
         Problem::new(
